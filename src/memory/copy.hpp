@@ -13,4 +13,8 @@ enum class Stores : std::uint8_t {
 // Copies between ranges of host memory that do not overlap.
 void copy(std::byte* to, const std::byte* from, std::size_t size, Stores stores);
 
+// A streaming copy in parts: other cores may see the parts late and in any order until finish_streaming().
+void stream_part(std::byte* to, const std::byte* from, std::size_t size);
+void finish_streaming();
+
 }  // namespace baton::memory

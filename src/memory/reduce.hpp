@@ -14,6 +14,7 @@ enum class Element : std::uint8_t {
   kShortInt, kIntInt, kLongInt, kFloatInt, kDoubleInt, kLongDoubleInt, kFloatFloat, kDoubleDouble,
   // clang-format on
 };
+inline constexpr std::size_t kElementCount = static_cast<std::size_t>(Element::kDoubleDouble) + 1;
 
 enum class Operator : std::uint8_t {
   // clang-format off
@@ -25,6 +26,8 @@ enum class Operator : std::uint8_t {
 std::size_t size_of(Element element);
 
 // out[i] = left[i] op right[i], in host memory of any alignment. `out` may be `left` or `right`.
+// Integers wrap, and a NaN wins every minimum and maximum. Every processor gives the same bits, except in a NaN that
+// arithmetic produced.
 using ReduceKernel = void (*)(void* out, const void* left, const void* right, std::size_t count);
 
 // Null where the operator is not defined on the element.
