@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
+#include "datatype/checked.hpp"
 #include "datatype/layout.hpp"
 #include "memory/copy.hpp"
 #include "memory/region.hpp"
@@ -23,6 +25,23 @@ struct Buffer {
 
 inline Buffer host_bytes(const void* data, std::size_t bytes) {
   return {static_cast<std::byte*>(const_cast<void*>(data)), bytes};
+}
+
+// `address` may be null, with the displacement an address itself.
+inline std::byte* displaced(const void* address, std::ptrdiff_t displacement) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): arithmetic on a null pointer is undefined
+  return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(address) + displacement);
+}
+
+// An array of `count` items at `address`. Throws if its size overflows.
+inline Buffer items(const void* address, std::size_t count, const Layout& layout) {
+  const std::size_t size = checked_product(count, layout.size());
+  std::byte* first = displaced(address, layout.data().offset);
+  const memory::Kind kind = size == 0 ? memory::Kind::kHost : memory::kind_of(first);
+  if (layout.contiguous(count)) [[likely]] {
+    return {first, size, nullptr, kind};
+  }
+  return {displaced(address, 0), size, &layout, kind};
 }
 
 // Each of these works on any kind of memory, starts and stops at any byte, and has finished when it returns.
