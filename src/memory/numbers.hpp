@@ -71,7 +71,7 @@ struct Complex {
 };
 
 template <class Value, class Index>
-struct Located {
+struct [[gnu::packed]] Located {
   Value value;
   Index index;
 };

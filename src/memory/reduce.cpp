@@ -189,7 +189,7 @@ std::size_t size_of(Element element) {
       1, 2, 4, 8, 16, 1, 2, 4, 8,
       2, 2, 4, 8, sizeof(long double), 16,
       4, 8, 16, 2 * sizeof(long double), 32,
-      8, 8, sizeof(Located<long, int>), 8, sizeof(Located<double, int>), sizeof(Located<long double, int>), 8, 16};
+      6, 8, sizeof(long) + 4, 8, 12, sizeof(long double) + 4, 8, 16};
   // clang-format on
   return kSizes[static_cast<std::size_t>(element)];
 }

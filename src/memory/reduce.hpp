@@ -10,7 +10,7 @@ enum class Element : std::uint8_t {
   kInt8, kInt16, kInt32, kInt64, kInt128, kUint8, kUint16, kUint32, kUint64,
   kHalf, kBfloat16, kFloat, kDouble, kLongDouble, kQuad,
   kHalfComplex, kFloatComplex, kDoubleComplex, kLongDoubleComplex, kQuadComplex,
-  // A value and an index, laid out as a C struct, for kMinLoc and kMaxLoc.
+  // A value and an index, packed with no padding, for kMinLoc and kMaxLoc.
   kShortInt, kIntInt, kLongInt, kFloatInt, kDoubleInt, kLongDoubleInt, kFloatFloat, kDoubleDouble,
   // clang-format on
 };
@@ -22,7 +22,7 @@ enum class Operator : std::uint8_t {
   // clang-format on
 };
 
-// Bytes from one element to the next, padding included.
+// Bytes from one element to the next.
 std::size_t size_of(Element element);
 
 // out[i] = left[i] op right[i], in host memory of any alignment. `out` may be `left` or `right`.

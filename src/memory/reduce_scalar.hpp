@@ -64,23 +64,15 @@ Located<Value, Index> combine(Located<Value, Index> left, Located<Value, Index> 
   return beats || is_nan(right.value) ? right : left;
 }
 
-// The padding after a pair's index is not touched: the program's last pair need not have any.
-template <class Number>
-inline constexpr std::size_t kBytesUsed = sizeof(Number);
-template <class Value, class Index>
-inline constexpr std::size_t kBytesUsed<Located<Value, Index>> = (sizeof(Value) < sizeof(Index) ? sizeof(Index)
-                                                                                                : sizeof(Value)) +
-                                                                 sizeof(Index);
-
 template <Operator kOp, class Number>
 void reduce_each(void* out, const void* left, const void* right, std::size_t count) {
   for (std::size_t at = 0; at < count * sizeof(Number); at += sizeof(Number)) {
     Number one{};
     Number other{};
-    std::memcpy(&one, static_cast<const std::byte*>(left) + at, kBytesUsed<Number>);
-    std::memcpy(&other, static_cast<const std::byte*>(right) + at, kBytesUsed<Number>);
+    std::memcpy(&one, static_cast<const std::byte*>(left) + at, sizeof(Number));
+    std::memcpy(&other, static_cast<const std::byte*>(right) + at, sizeof(Number));
     one = combine<kOp>(one, other);
-    std::memcpy(static_cast<std::byte*>(out) + at, &one, kBytesUsed<Number>);
+    std::memcpy(static_cast<std::byte*>(out) + at, &one, sizeof(Number));
   }
 }
 
