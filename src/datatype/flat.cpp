@@ -3,6 +3,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "datatype/checked.hpp"
 #include "os/error.hpp"
 
 namespace baton::datatype {
