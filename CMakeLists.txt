@@ -27,7 +27,7 @@ if(BATON_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
+include(cmake/fmt.cmake)
 
 include(cmake/layer.cmake)
 add_subdirectory(src)

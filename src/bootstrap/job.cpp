@@ -1,0 +1,147 @@
+#include "bootstrap/job.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio_ext.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include <atomic>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+
+#include "bootstrap/foreign.hpp"
+#include "bootstrap/protocol.hpp"
+#include "os/cores.hpp"
+#include "os/error.hpp"
+#include "os/local_socket.hpp"
+#include "os/text.hpp"
+
+namespace baton::bootstrap {
+namespace {
+
+// Open until the process ends, exit handlers included: the launcher takes its closing for our death.
+os::Descriptor& lifeline() {
+  static auto& socket = *new os::Descriptor;
+  return socket;
+}
+
+// Set once this process is known not to be a rank of a launcher's job.
+std::atomic<bool> alone{false};
+
+struct Launcher {
+  os::Descriptor connection;
+  pid_t pid = 0;
+  int rank = 0;  // ours
+};
+
+std::optional<Launcher> call_launcher() {
+  const char* name = std::getenv(kJobVariable);
+  if (alone || name == nullptr || has_foreign_launcher()) return std::nullopt;
+  const char* rank_text = std::getenv(kRankVariable);
+  const std::int64_t rank = rank_text == nullptr ? -1 : os::parse_integer(rank_text).value_or(-1);
+  if (rank < 0 || rank > INT_MAX)
+    fail(Cause::kArgument, "{} is set, but {} is not a rank", kJobVariable, kRankVariable);
+
+  os::Descriptor connection = os::connect_to(name);
+  if (!connection) {
+    fail(Cause::kPeerFailed, "cannot reach the launcher of {}={}: it has ended, or is in another network namespace",
+         kJobVariable, name);
+  }
+  const ucred peer = os::peer_of(connection);
+  if (peer.uid != geteuid()) {
+    fail(Cause::kUnsupported, "the launcher runs as user {}, but this process as user {}", peer.uid, geteuid());
+  }
+  return Launcher{std::move(connection), peer.pid, static_cast<int>(rank)};
+}
+
+void notify(const os::Descriptor& socket, const Notice& notice) { os::send_packet(socket, bytes_of(notice)); }
+
+// Has the kernel kill this process when the other end closes, whatever stands between it and the launcher.
+void hold_lifeline(os::Descriptor socket) {
+  if (fcntl(socket.get(), F_SETOWN, getpid()) != 0 || fcntl(socket.get(), F_SETSIG, SIGKILL) != 0 ||
+      fcntl(socket.get(), F_SETFL, O_ASYNC) != 0) {
+    fail_with_errno("cannot tie this process to its launcher");
+  }
+  if (os::receive_packet(socket, {}, os::Blocking::kNo).state == os::Received::State::kClosed) {
+    fail(Cause::kPeerFailed, "the launcher has ended");
+  }
+  lifeline() = std::move(socket);
+  pthread_atfork(nullptr, nullptr, [] {
+    lifeline() = {};
+    alone = true;
+  });
+}
+
+// The launcher's pipe would make stdio hold lines back, and lose them when the job is killed.
+void print_by_lines() {
+  struct stat output {};
+  const bool unbuffered = __fbufsize(stdout) == 1;
+  if (unbuffered || fstat(STDOUT_FILENO, &output) != 0 || !S_ISFIFO(output.st_mode)) return;
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  std::fflush(stdout);
+}
+
+Job job_of_one() {
+  alone = true;
+  return {.id = make_job_id(), .cores = os::usable_cores(), .segment = make_segment()};
+}
+
+}  // namespace
+
+Job join() {
+  const std::optional<Launcher> launcher = call_launcher();
+  if (!launcher) {
+    if (!alone) require_no_peers();
+    return job_of_one();
+  }
+
+  notify(launcher->connection, {.kind = Notice::Kind::kJoin, .rank = launcher->rank});
+  Welcome welcome;
+  os::Received reply = os::receive_packet(launcher->connection, bytes_of(welcome), os::Blocking::kYes);
+  if (reply.state != os::Received::State::kPacket) {
+    fail(Cause::kPeerFailed, "the launcher has ended, or its job has no rank {}", launcher->rank);
+  }
+  if (welcome.version != kProtocolVersion) {
+    fail(Cause::kUnsupported, "the launcher belongs to another version of Baton than this library ({})", BATON_VERSION);
+  }
+  if (welcome.size == 0) return job_of_one();
+  if (reply.attached.size() != 2) fail(Cause::kSystem, "cannot receive the job's shared memory: too many open files");
+
+  hold_lifeline(std::move(reply.attached[1]));
+  prctl(PR_SET_PTRACER, launcher->pid);  // lets the other ranks attach under Yama, and fails harmlessly without it
+  print_by_lines();
+  return {.id = welcome.id,
+          .rank = launcher->rank,
+          .size = welcome.size,
+          .application = welcome.application,
+          .nodes = welcome.nodes,
+          .cores = welcome.cores,
+          .launcher = launcher->pid,
+          .segment = std::move(reply.attached[0])};
+}
+
+void leave() {
+  if (lifeline()) notify(lifeline(), {.kind = Notice::Kind::kLeave});
+}
+
+void abort_job(int code) {
+  // Not every stream: another thread may hold stdin's lock for ever.
+  std::fflush(stdout);
+  std::fflush(stderr);
+  try {
+    if (lifeline()) {
+      notify(lifeline(), {.kind = Notice::Kind::kAbort, .code = code});
+    } else if (const std::optional<Launcher> launcher = call_launcher()) {
+      notify(launcher->connection, {.kind = Notice::Kind::kAbort, .rank = launcher->rank, .code = code});
+    }
+  } catch (const Error&) {
+    // With no launcher to tell, the exit status has to say it.
+  }
+  _exit(exit_status_for(code));
+}
+
+}  // namespace baton::bootstrap
