@@ -1,0 +1,65 @@
+#include "launch/environment.hpp"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "audit/contract.hpp"
+#include "bootstrap/foreign.hpp"
+#include "bootstrap/protocol.hpp"
+#include "installation.hpp"
+#include "os/error.hpp"
+#include "os/text.hpp"
+
+namespace baton::launch {
+namespace {
+
+// Wrapper scripts read Hydra's and Open MPI's names, for instance to choose a GPU.
+constexpr std::array kRankNames = {bootstrap::kRankVariable, "PMI_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_RANK",
+                                   "OMPI_COMM_WORLD_LOCAL_RANK"};
+constexpr std::array kSizeNames = {"BATON_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_SIZE",
+                                   "OMPI_COMM_WORLD_LOCAL_SIZE"};
+
+void add_auditor(Variables& variables) {
+  std::string auditors = installation_root() + "/lib" + std::string(audit::kFileName);
+  if (auditors.find(':') != std::string::npos) {
+    fail(Cause::kUnsupported, "the dynamic loader cannot use {}, because its path has a colon", auditors);
+  }
+  // The loader would only warn, and the ranks would start on their own MPI library, each as rank 0.
+  if (access(auditors.c_str(), R_OK) != 0) fail_with_errno(fmt::format("cannot read {}", auditors));
+  for (const std::string_view other : os::split(variables["LD_AUDIT"], ":")) {
+    if (!other.ends_with(audit::kFileName)) auditors.append(":").append(other);
+  }
+  variables["LD_AUDIT"] = auditors;
+
+  std::string& tunables = variables["GLIBC_TUNABLES"];
+  if (tunables.find(audit::kTlsTunable) == std::string::npos) {
+    tunables += fmt::format("{}{}{}", tunables.empty() ? "" : ":", audit::kTlsTunable, audit::kUsualTlsRoom);
+  }
+}
+
+}  // namespace
+
+Variables program_variables(const Program& program, const std::string& job_name, int size) {
+  Variables variables = program.variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (equals != std::string_view::npos) variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  std::erase_if(variables, [](const auto& variable) { return bootstrap::is_foreign_variable(variable.first); });
+  for (const char* name : kRankNames) variables.erase(name);
+  for (const char* name : kSizeNames) variables[name] = std::to_string(size);
+  variables[bootstrap::kJobVariable] = job_name;
+  add_auditor(variables);
+  return variables;
+}
+
+std::vector<std::string> rank_variables(int rank) {
+  std::vector<std::string> entries;
+  entries.reserve(kRankNames.size());
+  for (const char* name : kRankNames) entries.push_back(fmt::format("{}={}", name, rank));
+  return entries;
+}
+
+}  // namespace baton::launch

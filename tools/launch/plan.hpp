@@ -1,0 +1,42 @@
+// What a command line asks the launcher to do.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace baton::launch {
+
+using Variables = std::map<std::string, std::string, std::less<>>;
+
+struct Program {
+  std::vector<std::string> arguments;  // the first names the program
+  int ranks = 0;
+  Variables variables;  // on top of the launcher's own
+  std::string directory;
+  std::string search_path;  // looked through before PATH
+};
+
+enum class Binding : std::uint8_t { kAutomatic, kNone, kThread, kCore, kPackage };
+
+struct Plan {
+  std::vector<Program> programs;
+  int cores = 1;  // that the whole job may keep busy
+  int nodes = 1;
+  Binding binding = Binding::kAutomatic;
+  int cores_per_rank = 0;  // 0 if not given
+  std::optional<int> input_rank = 0;
+  int timeout_seconds = 0;  // 0 for none
+  bool label_output = false;
+  bool report_bindings = false;
+
+  [[nodiscard]] int size() const {
+    int total = 0;
+    for (const Program& program : programs) total += program.ranks;
+    return total;
+  }
+};
+
+}  // namespace baton::launch

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace baton::launch {
+
+// How a job ends.
+struct Verdict {
+  int status = 0;
+  std::string message;  // empty if there is nothing to say
+  bool fatal = false;   // the ranks that still run must be stopped
+};
+
+// Follows each rank through joining, leaving and exiting, and decides how the job ends. It makes no system call.
+//
+// A script may run several MPI programs in turn as one rank. The ranks' first programs are round 0, and so on.
+class Roster {
+ public:
+  explicit Roster(int size) : ranks_(size), running_(size) {}
+
+  // Returns the round that the rank has joined.
+  int joined(int rank);
+  void left(int rank);
+  void aborted(int rank, int code);
+  // The process that joined is gone, which behind a wrapper may be long before exited().
+  void vanished(int rank);
+  // The launcher's own child is gone; `wait_status` is from waitpid.
+  void exited(int rank, int wait_status);
+
+  [[nodiscard]] bool all_exited() const { return running_ == 0; }
+  [[nodiscard]] const Verdict& verdict() const { return verdict_; }
+
+ private:
+  struct Rank {
+    int rounds = 0;       // how many it has joined
+    bool inside = false;  // it has joined and not left
+    bool exited = false;
+  };
+
+  enum class Fault : std::uint8_t { kNone, kLateCode, kVanished, kAborted, kExited, kKilled };
+
+  void record(Fault fault, int rank, int status, const std::string& what);
+  void check_attendance(int rank);
+
+  std::vector<Rank> ranks_;
+  int running_;
+  int rounds_ = 0;  // the most that any rank has joined
+  Fault fault_ = Fault::kNone;
+  int culprit_ = -1;
+  Verdict verdict_;
+};
+
+// "signal 11 (Segmentation fault)"
+std::string describe_signal(int signal);
+
+}  // namespace baton::launch
