@@ -11,3 +11,15 @@ function(baton_unit_test name)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
+
+# Marks a test as one that uses threads. Only those are built and run under ThreadSanitizer. The other arguments are
+# the targets that the test needs; without any, the target has the test's name.
+add_custom_target(threads_tests)
+function(baton_threads_test name)
+  set_property(TEST ${name} APPEND PROPERTY LABELS threads)
+  if(ARGN)
+    add_dependencies(threads_tests ${ARGN})
+  else()
+    add_dependencies(threads_tests ${name})
+  endif()
+endfunction()
