@@ -1,0 +1,42 @@
+#include "message/directory.hpp"
+
+#include <algorithm>
+
+namespace baton::message {
+
+void Directory::attach(os::Descriptor segment, std::span<const ProcessName> members, ProcessName self,
+                       const os::Doorbell& doorbell) {
+  const auto size = static_cast<int>(members.size());
+  const auto place = static_cast<int>(std::find(members.begin(), members.end(), self) - members.begin());
+  invariant(place < size, "a process attaches only groups that it is in");
+  Group& group = *group_storage_.emplace_back(std::make_unique<Group>(std::move(segment), size, place, doorbell));
+  for (int member = 0; member < size; ++member) {
+    PeerId id = groups_.size() == 0 ? kAnyPeer : find(members[member]);
+    if (id == kAnyPeer) {
+      id = static_cast<PeerId>(routes_.size());
+      routes_.push_back(&route_storage_.emplace_back(Route{members[member], &group.port, member}));
+    }
+    group.ids.push_back(id);
+  }
+  groups_.push_back(&group);
+}
+
+PeerId Directory::find(ProcessName name) const {
+  const auto count = static_cast<PeerId>(size());
+  if (name.rank >= 0 && name.rank < count && name_of(static_cast<PeerId>(name.rank)) == name) {
+    return static_cast<PeerId>(name.rank);
+  }
+  for (auto id = static_cast<PeerId>(groups_[0]->ids.size()); id < count; ++id) {
+    if (name_of(id) == name) return id;
+  }
+  return kAnyPeer;
+}
+
+PeerId Directory::id_of(ProcessName name) const {
+  const PeerId id = find(name);
+  if (id == kAnyPeer)
+    fail(Cause::kUnsupported, "rank {} of job {:x} is not connected to this process", name.rank, name.job);
+  return id;
+}
+
+}  // namespace baton::message

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "message/label.hpp"
+#include "os/doorbell.hpp"
+#include "os/lock.hpp"
+#include "os/pointer_table.hpp"
+#include "transport/shm/port.hpp"
+
+namespace baton::message {
+
+// Which processes can be reached, and through which segment. A process that is a member of several is reached through
+// the first that the two share. Reading needs no lock; callers of attach() exclude each other.
+class Directory {
+ public:
+  struct Group {
+    Group(os::Descriptor segment, int members, int self, const os::Doorbell& doorbell)
+        : port(std::move(segment), members, self, doorbell) {}
+
+    transport::shm::Port port;
+    std::vector<PeerId> ids;  // by member
+  };
+  struct Route {
+    ProcessName name;
+    transport::shm::Port* port;
+    int member;
+  };
+
+  void attach(os::Descriptor segment, std::span<const ProcessName> members, ProcessName self,
+              const os::Doorbell& doorbell);
+
+  [[nodiscard]] std::size_t size() const { return routes_.size(); }
+  [[nodiscard]] const Route& route(PeerId id) const { return *routes_[id]; }
+  [[nodiscard]] ProcessName name_of(PeerId id) const { return route(id).name; }
+  [[nodiscard]] PeerId id_of(ProcessName name) const;
+  [[nodiscard]] transport::shm::Port& home() const { return groups_[0]->port; }
+  [[nodiscard]] transport::shm::Member& member(PeerId id) const {
+    return route(id).port->segment().member(route(id).member);
+  }
+
+  template <class Visit>
+  void for_each_group(Visit visit) const {
+    for (std::size_t index = 0, count = groups_.size(); index < count; ++index) visit(*groups_[index]);
+  }
+  void wake(PeerId id) const { route(id).port->wake(member(id)); }
+  void count_waiting(int change) const {
+    const os::Section section;
+    for_each_group([&](Group& group) { group.port.count_waiting(change); });
+  }
+
+ private:
+  [[nodiscard]] PeerId find(ProcessName name) const;
+
+  os::PointerTable<Group> groups_;
+  os::PointerTable<const Route> routes_;
+  std::vector<std::unique_ptr<Group>> group_storage_;
+  std::deque<Route> route_storage_;
+};
+
+}  // namespace baton::message

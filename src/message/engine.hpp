@@ -1,0 +1,245 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "bootstrap/job.hpp"
+#include "message/directory.hpp"
+#include "message/mailroom.hpp"
+#include "message/peer.hpp"
+#include "message/request_pool.hpp"
+#include "message/tasks.hpp"
+#include "message/waiting.hpp"
+
+namespace baton::message {
+
+// One process's end of the message layer. Any thread may call any function; no lock is held when one returns.
+class Engine {
+ public:
+  explicit Engine(bootstrap::Job job);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  // ---- Processes
+
+  // The job that it started in, less its segment. The members' PeerIds are their ranks.
+  [[nodiscard]] const bootstrap::Job& job() const { return job_; }
+  [[nodiscard]] PeerId self() const { return job_.rank; }
+  // Whether there are more ranks than cores.
+  [[nodiscard]] bool crowded() const { return crowded_; }
+  // Makes further processes reachable through a segment of their own. Each passes the same names, its own among them.
+  void attach(os::Descriptor segment, std::span<const ProcessName> members);
+  [[nodiscard]] ProcessName name_of(PeerId id) const { return directory_.name_of(id); }
+  // Throws if no such process has been attached.
+  [[nodiscard]] PeerId peer_named(ProcessName name) const { return directory_.id_of(name); }
+  [[nodiscard]] int node_of(PeerId id) const { return job_.node_of(id < job_.size ? id : self()); }
+  // One that no process has had before. It is a multiple of 4, and the three after it are the caller's too. Contexts
+  // below 64 are never given out.
+  Context fresh_context();
+
+  // ---- Messages. Requests keep their buffer's layout alive.
+
+  // Sends a message of up to kEagerLimit bytes at once, or does nothing. Allocates nothing.
+  bool try_send(const Label& label, const datatype::Buffer& buffer) {
+    const os::Section section;
+    Peer& to = peer(label.peer);
+    const os::Hold hold(to.lock);
+    return buffer.bytes <= kEagerLimit && ++to.shortcuts_taken != 0 && to.sender.try_send(label, buffer);
+  }
+  void send(const Label& label, const datatype::Buffer& buffer, SendMode mode = SendMode::kStandard) {
+    if (mode != SendMode::kStandard || !try_send(label, buffer)) send_and_wait(label, buffer, mode);
+  }
+  // Truncation, and failures on the sender's side, are reported in the outcome.
+  Outcome receive(const Label& label, const datatype::Buffer& buffer) {
+    Outcome outcome;
+    if (label.peer == kAnyPeer || !try_receive(label, buffer, outcome)) outcome = receive_and_wait(label, buffer);
+    return outcome;
+  }
+
+  Request* start_send(const Label& label, const datatype::Buffer& buffer, SendMode mode = SendMode::kStandard);
+  Request* start_receive(const Label& label, const datatype::Buffer& buffer) {
+    if (label.peer == kAnyPeer || buffer.bytes > kEagerLimit) return start_other_receive(label, buffer, true);
+    const os::Section section;
+    Peer& from = peer(label.peer);
+    Request& request = new_request(label, buffer);
+    const os::Hold hold(from.lock);
+    from.receiver.post(request);
+    if (!request.is(Request::State::kPosted)) note_work(from);
+    return &request;
+  }
+
+  // A request that a higher layer completes, after filling in its outcome.
+  Request* start_external();
+  void finish_external(Request& request);
+
+  // The request finishes soon after, either as cancelled or as it would have anyway.
+  void cancel(Request& request);
+  // An unfinished request goes on, and is freed when it finishes.
+  void release(Request* request) {
+    if (!request->done()) return abandon(*request);
+    request->owner = {};
+    if (request->buffer.layout != nullptr) request->buffer.layout->release();
+    if (request->outcome.error != Cause::kNone) request->failure = nullptr;
+    const os::Section section;
+    requests_.give_back(*request);
+  }
+  // The request with this index, or null if none is in use.
+  [[nodiscard]] Request* find_request(std::uint32_t index) const { return requests_.find(index); }
+
+  // These two look only at what progress has already taken in. take() sets the message aside for start_receive().
+  std::optional<Outcome> probe(const Label& label);
+  OwnedArrival take(const Label& label);
+  Request* start_receive(OwnedArrival arrival, const datatype::Buffer& buffer);
+
+  // ---- Progress
+
+  void poll() { progress(Effort::kTest); }
+  // Makes progress until `done()`, which may look at requests or at shared memory whose writer calls wake().
+  template <class Done>
+  void wait_until(Done done) {
+    if (done()) return;
+    const Presence presence(*this);
+    Backoff backoff(crowded_, bedroom_.awake_for());
+    for (;;) {
+      const Step step = progress(Effort::kWait);
+      if (done()) return;
+      if (step == Step::kProgressed) {
+        backoff.reset();
+      } else if (!backoff.pause()) {
+        sleep(std::ref(done));
+        backoff.reset();
+      }
+    }
+  }
+  void wait(const Request& request);
+  void add(os::Ref<Task> task);
+  // Call before exit: waits for released sends, and for packets that are still queued.
+  void drain();
+
+  // ---- For algorithms that meet in shared memory
+
+  // Call after a store that the peer may be waiting for. It costs one load unless the peer sleeps.
+  void wake(PeerId id) { directory_.wake(id); }
+  // A hint: a thread of the peer is inside wait_until().
+  [[nodiscard]] bool is_waiting(PeerId id) const {
+    return directory_.member(id).waiting.load(std::memory_order_relaxed) != 0;
+  }
+  // Measured on the packets that the peer has been sent: cache lines travel slowly between the two just now.
+  bool sharing_is_dear(PeerId id);
+  // Whether cross-memory attach works. If so, read() and write() still throw for memory that the kernel cannot reach.
+  bool can_access(PeerId id);
+  void read(PeerId id, std::uint64_t address, std::span<std::byte> to);
+  void write(PeerId id, std::uint64_t address, std::span<const std::byte> from);
+  // A process's kAnnexSize zero-filled bytes in the segment through which it is reached, even if it has not started.
+  // They stay mapped while the engine lives.
+  static constexpr std::size_t kAnnexSize = transport::shm::kAnnexSize;
+  std::byte* annex(PeerId id);
+  // Ranges lie in the segment of the allocator's job, and its other members can map them. Free one when all are done.
+  transport::shm::SharedRange allocate_shared(std::size_t size) { return home().segment().allocate(size); }
+  os::Mapping map_shared(PeerId allocator, transport::shm::SharedRange range);
+  void free_shared(transport::shm::SharedRange range) { home().segment().free(range); }
+
+ private:
+  // Tells peers, for its lifetime, that they can count on this process to work on transfers.
+  class Presence {
+   public:
+    explicit Presence(Engine& engine) : engine_(engine) { engine_.directory_.count_waiting(1); }
+    Presence(const Presence&) = delete;
+    Presence& operator=(const Presence&) = delete;
+    ~Presence() { engine_.directory_.count_waiting(-1); }
+
+   private:
+    Engine& engine_;
+  };
+
+  // How long a blocking receive watches its own channel, and no other, before it posts itself.
+  static constexpr int kShortcutSpins = 64;
+
+  transport::shm::Port& home() { return directory_.home(); }
+  // Inside a Section.
+  Peer& peer(PeerId id) {
+    Peer* found = peers_[id];
+    return found != nullptr ? *found : connect(id);
+  }
+  Peer& connect(PeerId id);
+  transport::shm::CrossMemory& cross_memory(PeerId id);
+
+  Request& new_request(const Label& label, const datatype::Buffer& buffer) {
+    Request& request = requests_.take();
+    request.outcome = {.peer = label.peer};
+    request.buffer = buffer;
+    request.label = label;
+    if (buffer.layout != nullptr) buffer.layout->retain();
+    return request;
+  }
+
+  // Takes an eager message straight from the channel, with no request.
+  bool try_receive(const Label& label, const datatype::Buffer& buffer, Outcome& outcome) {
+    const os::Section section;
+    Peer& from = peer(label.peer);
+    const os::Hold hold(from.lock);
+    if (!from.receiver.has_nothing_queued() || ++from.shortcuts_taken == 0) return false;
+    const transport::shm::Slot* slot = from.channel.next();
+    if (slot == nullptr) {
+      if (crowded_ || os::threads_share_engine() || buffer.bytes > kEagerLimit) return false;
+      for (int spins = 0; (slot = from.channel.next()) == nullptr; ++spins) {
+        if (spins == kShortcutSpins) return false;
+        os::relax();
+      }
+    }
+    const transport::Packet packet = from.channel.open(*slot);
+    if (packet.header.type != kEager || packet.header.context != label.context ||
+        (packet.header.tag != label.tag && label.tag != kAnyTag)) {
+      return false;
+    }
+    outcome.peer = label.peer;
+    outcome.tag = packet.header.tag;
+    deliver(packet.payload, buffer, outcome);
+    from.receiver.count_envelope();
+    from.channel.consume(*slot);
+    return true;
+  }
+  void send_and_wait(const Label& label, const datatype::Buffer& buffer, SendMode mode);
+  Outcome receive_and_wait(const Label& label, const datatype::Buffer& buffer);
+  Outcome await_outcome(Request* request);
+  Request* start_other_receive(const Label& label, const datatype::Buffer& buffer, bool may_offer);
+  void begin_receive(Request& request, const Envelope& envelope);
+  void abandon(Request& request);
+  void release_abandoned();
+
+  Step progress(Effort effort);
+  void note_work(Peer& peer);
+  // Another thread may be asleep, waiting for what this one has just done.
+  void wake_other_threads() {
+    if (os::threads_share_engine()) wake(self());
+  }
+  void sleep(const std::function<bool()>& done);
+  template <class Test>
+  bool any_watched_peer(Test test);
+  void tidy();
+
+  bootstrap::Job job_;
+  bool crowded_;
+  os::PointerTable<Peer> peers_;
+  os::Relaxed<std::uint32_t> rounds_;
+  Tasks tasks_;
+  os::Doorbell doorbell_;
+  Directory directory_;
+  Bedroom bedroom_;
+  RequestPool requests_;
+  Mailroom mailroom_;
+  std::atomic<std::uint64_t> contexts_made_{0};
+
+  os::Lock lock_;  // for the rest, and for changes to peers_ and directory_
+  std::vector<std::unique_ptr<Peer>> connected_;
+  std::vector<os::Mapping> annexes_;
+  std::vector<Request*> abandoned_;
+  std::size_t release_abandoned_at_ = 0;
+  os::Nanoseconds tidied_at_ = 0;
+};
+
+}  // namespace baton::message

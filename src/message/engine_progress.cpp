@@ -1,0 +1,115 @@
+// The event loop, and waiting on it.
+#include <algorithm>
+
+#include "message/engine.hpp"
+
+namespace baton::message {
+namespace {
+
+constexpr std::uint32_t kRoundsPerTidy = 1024;
+constexpr os::Nanoseconds kLeastTimeBetweenTidies = os::kMillisecond;
+// Polling this many silent channels costs less than having their peers knock.
+constexpr int kAlwaysWatched = 8;
+
+}  // namespace
+
+Step Engine::progress(Effort effort) {
+  Step step = Step::kIdle;
+  {
+    const os::Section section;
+    directory_.for_each_group([&](Directory::Group& group) {
+      const auto knocked = [&](int member) {
+        Peer& from = peer(group.ids[member]);
+        const os::Hold hold(from.lock);
+        from.channel.watch();
+      };
+      const auto visit = [&](int member) {
+        Peer& other = *peers_[group.ids[member]];
+        if (!other.busy && other.channel.next() == nullptr) return;
+        const std::unique_lock hold(other.lock, std::try_to_lock);
+        step = std::max(step, hold ? other.advance(effort) : Step::kPolling);
+      };
+      group.port.scan(knocked, visit);
+    });
+  }
+  if (!tasks_.empty()) step = std::max(step, tasks_.advance(effort));
+  if (step == Step::kProgressed) wake_other_threads();
+  rounds_ = rounds_ + 1;
+  if (rounds_ % kRoundsPerTidy == 0 && effort != Effort::kHelper) [[unlikely]] {
+    tidy();
+  }
+  return step;
+}
+
+template <class Test>
+bool Engine::any_watched_peer(Test test) {
+  const os::Section section;
+  bool found = false;
+  directory_.for_each_group([&](Directory::Group& group) {
+    group.port.for_each_watched([&](int member) {
+      Peer& other = *peers_[group.ids[member]];
+      const os::Hold hold(other.lock);
+      found |= test(other);
+    });
+  });
+  return found;
+}
+
+void Engine::tidy() {
+  int watched = 0;
+  directory_.for_each_group([&](Directory::Group& group) { watched += group.port.watched_count(); });
+  bool any_abandoned = false;
+  {
+    const os::Guard guard(lock_);
+    any_abandoned = !abandoned_.empty();
+    if (watched <= kAlwaysWatched && !any_abandoned) return;
+    const os::Nanoseconds now = os::now();
+    if (now - tidied_at_ < kLeastTimeBetweenTidies) return;
+    tidied_at_ = now;
+  }
+  if (any_abandoned) release_abandoned();
+  if (watched <= kAlwaysWatched) return;
+  any_watched_peer([](Peer& other) {
+    if (!other.busy) other.channel.age();
+    return false;
+  });
+}
+
+void Engine::wait(const Request& request) {
+  wait_until([&] { return request.done(); });
+}
+
+void Engine::add(os::Ref<Task> task) {
+  tasks_.add(std::move(task));
+  wake_other_threads();
+}
+
+void Engine::sleep(const std::function<bool()>& done) {
+  using transport::shm::Sleep;
+  const auto tell_peers = [&](bool asleep) {
+    const auto wants_room = [](Peer& other) { return other.sender.wants_room() || !other.outbox.empty(); };
+    const Sleep state = !asleep                        ? Sleep::kAwake
+                        : any_watched_peer(wants_room) ? Sleep::kUntilPacketOrRoom
+                                                       : Sleep::kUntilPacket;
+    directory_.for_each_group([&](Directory::Group& group) { group.port.set_sleep(state); });
+  };
+  const auto look = [&] {
+    const Step step = progress(Effort::kWait);
+    return done() ? Step::kProgressed : step;
+  };
+  bedroom_.sleep({tell_peers, look});
+}
+
+void Engine::drain() {
+  const auto unsent = [](const Request* request) {
+    return request->is(Request::State::kQueued) || request->is(Request::State::kAnnounced);
+  };
+  wait_until([&] {
+    if (any_watched_peer([](Peer& other) -> bool { return other.busy; })) return false;
+    const os::Guard guard(lock_);
+    return std::none_of(abandoned_.begin(), abandoned_.end(), unsent);
+  });
+  release_abandoned();
+}
+
+}  // namespace baton::message

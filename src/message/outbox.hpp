@@ -1,0 +1,45 @@
+#pragma once
+
+#include <list>
+#include <span>
+#include <vector>
+
+#include "message/wire.hpp"
+#include "transport/shm/channel.hpp"
+
+namespace baton::message {
+
+// Sends the protocol's own packets in order, keeping those that the channel has no room for. They may fall behind
+// envelopes that were sent later, which to the other side looks like an ordinary crossing.
+class Outbox {
+ public:
+  explicit Outbox(transport::shm::Channel& channel) : channel_(channel) {}
+
+  [[nodiscard]] bool empty() const { return kept_.empty(); }
+
+  void post(PacketType type, std::span<const std::byte> payload = {}) {
+    if (!empty() || !channel_.try_send({type}, payload)) kept_.push_back({type, {payload.begin(), payload.end()}});
+  }
+  template <class Body>
+  void post_body(PacketType type, const Body& body) {
+    post(type, std::as_bytes(std::span(&body, 1)));
+  }
+
+  // Returns whether any packet went.
+  bool flush() {
+    const std::size_t before = kept_.size();
+    while (!empty() && channel_.try_send({kept_.front().type}, kept_.front().payload)) kept_.pop_front();
+    return kept_.size() != before;
+  }
+
+ private:
+  struct Kept {
+    PacketType type;
+    std::vector<std::byte> payload;
+  };
+
+  transport::shm::Channel& channel_;
+  std::list<Kept> kept_;
+};
+
+}  // namespace baton::message

@@ -1,0 +1,38 @@
+#include "message/peer.hpp"
+
+namespace baton::message {
+
+bool Peer::read_packets() {
+  int count = 0;
+  bool matched = false;
+  for (; count < static_cast<int>(transport::shm::kRingSlots); ++count) {
+    const transport::shm::Slot* slot = channel.next();
+    if (slot == nullptr) break;
+    const transport::Packet packet = channel.open(*slot);
+    if (packet.header.type <= kAnnounce) {
+      // Once a receive may have finished, an unexpected message stays where it is: its own receive often comes next,
+      // and then it is copied only once.
+      const Receiver::Taken taken = receiver.take_envelope(packet, matched);
+      if (taken == Receiver::Taken::kNo) break;
+      matched |= taken == Receiver::Taken::kMatched;
+    } else if (packet.header.type < kOffer) {
+      receiver.take(packet);
+    } else {
+      sender.take(packet);
+    }
+    channel.consume(*slot);
+    if (packet.header.type == kData && sender.busy()) return true;  // keep both directions of an exchange flowing
+  }
+  return count > 0;
+}
+
+Step Peer::advance(Effort effort) {
+  Step step = read_packets() ? Step::kProgressed : Step::kIdle;
+  if (!outbox.empty() && outbox.flush()) step = Step::kProgressed;
+  if (sender.busy()) step = std::max(step, sender.advance(effort, lock));
+  if (receiver.busy()) step = std::max(step, receiver.advance(effort, lock));
+  note_work();
+  return step;
+}
+
+}  // namespace baton::message

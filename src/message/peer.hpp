@@ -1,0 +1,38 @@
+#pragma once
+
+#include "message/receiver.hpp"
+#include "message/sender.hpp"
+#include "os/lock.hpp"
+#include "os/relaxed.hpp"
+#include "transport/shm/channel.hpp"
+
+namespace baton::message {
+
+// Everything about the traffic with one other process, under one lock. Made on first use.
+struct alignas(os::kCacheLine) Peer {
+  Peer(PeerId id, transport::shm::Port& port, int member, RequestPool& requests, Mailroom& mailroom, bool crowded)
+      : channel(port, member),
+        outbox(channel),
+        sender(channel, outbox, requests),
+        receiver(id, channel, outbox, requests, mailroom, crowded) {}
+
+  // Takes packets that have arrived, and returns whether there were any.
+  bool read_packets();
+  // That, and a share of the work on transfers. It may let go of the lock for a while.
+  Step advance(Effort effort);
+  // Call before letting go of the lock, after anything that may have left work for progress.
+  void note_work() {
+    busy = sender.busy() || receiver.busy() || !outbox.empty();
+    if (busy) channel.watch();
+  }
+
+  os::Lock lock;
+  os::Relaxed<bool> busy;
+  std::uint8_t shortcuts_taken = 0;  // each time this wraps, a call takes the long way, which reads packets
+  transport::shm::Channel channel;
+  Outbox outbox;
+  Sender sender;
+  Receiver receiver;
+};
+
+}  // namespace baton::message

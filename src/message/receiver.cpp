@@ -1,0 +1,136 @@
+// From a receive's start to its match. receiver_transfer.cpp moves the data.
+#include "message/receiver.hpp"
+
+#include "os/settings.hpp"
+
+namespace baton::message {
+namespace {
+
+using Type = os::Setting::Type;
+
+os::Setting speculation("BATON_SPECULATION", Type::kSwitch, "on",
+                        "Offer a large nonblocking receive's buffer to its sender before the message is sent.");
+os::Setting unexpected_budget("BATON_UNEXPECTED_BUDGET", Type::kNumber, "64M",
+                              "Bytes of unreceived messages that a rank holds before it makes their senders wait.");
+
+os::Counter offers_made("offers_made", "Receive buffers offered ahead of their messages.");
+os::Counter offers_used("offers_used", "Offers that let the sender start before the receiver had seen the message.");
+os::Counter throttles("throttles", "Times that a sender was told to send envelopes only.");
+
+}  // namespace
+
+bool Receiver::match_unexpected(Request& receive) {
+  OwnedArrival arrival;
+  {
+    const os::Hold hold(mailroom_.lock);
+    arrival = mailroom_.unexpected.take(receive.label);
+  }
+  if (arrival) begin(receive, arrival->envelope);
+  return arrival != nullptr;
+}
+
+void Receiver::post_and_offer(Request& receive) {
+  if (unexpected_count_ != 0 && match_unexpected(receive)) return;
+  const bool offering = may_offer(receive);
+  enqueue(receive);
+  if (!offering) return;
+  if (std::optional<Offer> offer = offerer_.offer(receive)) {
+    offer->destination = destination_for(receive, receive.buffer.bytes, true);
+    outbox_.post_body(kOffer, *offer);
+    offers_made.add();
+  }
+}
+
+// The sender must be able to repeat the matching, so it must know of every earlier receive that could compete.
+bool Receiver::may_offer(const Request& receive) {
+  if (!speculation.on() || !receive.buffer.plain() || !backoff_.allows(receive.label.tag) ||
+      posted_.has_unoffered_rival(receive.label, offerer_.open_count())) {
+    return false;
+  }
+  if (!mailroom_.has_wildcards()) return true;
+  const os::Hold hold(mailroom_.lock);
+  return !mailroom_.has_wildcard_rival(receive.label);
+}
+
+Receiver::Taken Receiver::take_other_envelope(const transport::Packet& packet, Request* named, bool only_expected) {
+  Envelope envelope{{packet.header.context, packet.header.tag, peer_},
+                    static_cast<PacketType>(packet.header.type),
+                    packet.payload,
+                    nullptr};
+  if (envelope.type == kAnnounce) {
+    const std::uint32_t claim = read_body<Announce>(packet.payload).claim;
+    if (claim != transport::shm::kNoClaim) envelope.claim = &channel_.claim_of_peer(claim);
+  }
+
+  Request* receive = named;
+  const auto settle = [&] {
+    if (envelope.settle()) {
+      remove_matched(*receive, envelope);
+    } else {
+      envelope.release();
+      receive = nullptr;
+    }
+  };
+  if (named != nullptr && !mailroom_.has_wildcards()) {
+    settle();
+  } else {
+    const os::Hold hold(mailroom_.lock);
+    receive = earlier(named, mailroom_.first_wildcard_for(envelope.label));
+    if (receive != nullptr) {
+      settle();
+    } else if (only_expected) {
+      return Taken::kNo;
+    } else {
+      mailroom_.unexpected.add(envelope, unexpected_count_);
+    }
+  }
+  offerer_.count_envelope();
+  if (receive != nullptr) begin(*receive, envelope);
+  if (receive == nullptr || throttling_) enforce_budget();
+  return receive != nullptr ? Taken::kMatched : Taken::kPutAside;
+}
+
+void Receiver::remove_matched(Request& receive, const Envelope& envelope) {
+  if (receive.label.peer == kAnyPeer) return mailroom_.remove_wildcard(receive);
+  posted_.remove(receive);
+  if (receive.offer_slot == Request::kNotOffered) return;
+  offerer_.spend(receive);
+  const bool used = envelope.paired();
+  backoff_.note(receive.label.tag, used);
+  if (used) offers_used.add();
+}
+
+void Receiver::enforce_budget() {
+  const auto budget = static_cast<std::size_t>(unexpected_budget.number());
+  const bool over = mailroom_.unexpected.bytes() > (throttling_ ? budget / 2 : budget);
+  if (over == throttling_) return;
+  throttling_ = over;
+  outbox_.post(over ? kThrottle : kResume);
+  if (over) throttles.add();
+}
+
+void Receiver::begin(Request& receive, const Envelope& envelope) {
+  receive.outcome.peer = peer_;
+  receive.outcome.tag = envelope.label.tag;
+  if (envelope.type == kEager) return finish_whole(receive, envelope.payload);
+  const auto announce = read_body<Announce>(envelope.payload);
+  const std::span<const std::byte> carried = envelope.payload.subspan(sizeof announce);
+  if (carried.size() != announce.size) return begin_transfer(receive, envelope, announce);
+  if (!envelope.paired()) outbox_.post_body(kAccept, Accept{announce.send, {}});
+  envelope.release();
+  finish_whole(receive, carried);
+}
+
+void Receiver::cancel(Request& receive) {
+  if (!receive.is(Request::State::kPosted)) return;
+  if (receive.offer_slot != Request::kNotOffered) {
+    if (!offerer_.cancel(receive)) return;
+    backoff_.note(receive.label.tag, false);
+    outbox_.post(kWithdraw);
+  }
+  posted_.remove(receive);
+  receive.outcome.cancelled = true;
+  receive.finish();
+}
+
+}  // namespace baton::message

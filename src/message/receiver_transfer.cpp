@@ -1,0 +1,146 @@
+// How a receiver moves the data of a matched message.
+#include "message/chunks.hpp"
+#include "message/receiver.hpp"
+#include "os/settings.hpp"
+
+namespace baton::message {
+namespace {
+
+// A sender that has just posted is usually about to wait, and the two together are faster than the receiver alone.
+constexpr os::Nanoseconds kPatience = 2 * os::kMicrosecond;
+
+// In the order of CopyMethod, after the first.
+os::Setting forced_method("BATON_COPY", os::Setting::Type::kChoice, "measured",
+                          "How a large message moves while both of its ranks wait.",
+                          "measured|direct|cached|streaming");
+
+os::Counter bytes_read("bytes_read_directly", "Bytes that this rank, as receiver, read from a sender's buffer.");
+
+}  // namespace
+
+Destination Receiver::destination_for(Request& receive, std::size_t bytes, bool source_is_plain) {
+  const bool plain = source_is_plain && receive.buffer.plain();
+  const CopyChooser::Situation situation{bytes, channel_.sharing_is_dear(), plain && channel_.cross_memory().works()};
+  CopyMethod method = CopyChooser::guess(situation);
+  if (forced_method.number() != 0) {
+    method = static_cast<CopyMethod>(forced_method.number() - 1);
+  } else if (crowded_) {  // the peer may be waiting and yet not running, so let whichever side runs do it all
+    if (situation.direct_possible) method = CopyMethod::kDirect;
+  } else if (plain) {
+    method = chooser_.choose(situation);
+  }
+  receive.transfer.method = method;
+  return {receive.buffer.bytes, situation.direct_possible ? direct_address(receive.buffer) : 0, receive.index, method};
+}
+
+void Receiver::begin_transfer(Request& receive, const Envelope& envelope, const Announce& announce) {
+  const std::size_t total = std::min(announce.size, receive.buffer.bytes);
+  receive.outcome.bytes = total;
+  if (total < announce.size) receive.outcome.error = Cause::kTruncated;
+  if (!envelope.paired()) {
+    outbox_.post_body(kAccept, Accept{announce.send, destination_for(receive, total, announce.address != 0)});
+  }
+  Transfer& transfer = receive.transfer;
+  transfer = {.claim = envelope.claim, .total = total, .remote_request = announce.send, .method = transfer.method};
+  if (envelope.claim != nullptr && receive.buffer.plain()) transfer.remote_address = announce.address;
+  receive.become(Request::State::kMoving);
+  if (moving_.empty()) {
+    const bool from_the_start = channel_.port().is_waiting() && channel_.peer_is_waiting() &&
+                                envelope.claim != nullptr &&
+                                envelope.claim->next.load(std::memory_order_relaxed) < total;
+    timed_since_ = from_the_start ? os::now() : 0;
+  }
+  moving_.push(receive);
+  if (total == 0 || envelope.paired()) finish_if_moved(receive);
+}
+
+void Receiver::take(const transport::Packet& packet) {
+  if (packet.header.type == kReset) return offerer_.reset();
+  if (packet.header.type == kLost) {
+    const auto lost = read_body<Lost>(packet.payload);
+    Request& receive = receive_named(lost.receive);
+    receive.outcome.error = lost.cause;
+    receive.transfer.staged += lost.bytes;
+    finish_if_moved(receive);
+    return;
+  }
+  Request& receive = receive_named(packet.header.tag);
+  const std::uint64_t offset = packet.header.context;
+  invariant(offset + packet.payload.size() <= receive.transfer.total, "data lies within its message");
+  try {
+    datatype::unpack(packet.payload, receive.buffer, offset);
+  } catch (const Error& error) {
+    receive.note_failure(error);
+  }
+  receive.transfer.staged += packet.payload.size();
+  finish_if_moved(receive);
+}
+
+Step Receiver::advance(Effort effort, os::Lock& held) {
+  if (effort != Effort::kWait) timed_since_ = 0;
+  return serve_oldest(moving_, [&](Request& receive) { return serve(receive, effort, held); });
+}
+
+Step Receiver::serve(Request& receive, Effort effort, os::Lock& held) {
+  const Step step = read_if_wise(receive, effort, held);
+  return finish_if_moved(receive) ? Step::kProgressed : step;
+}
+
+Step Receiver::read_if_wise(Request& receive, Effort effort, os::Lock& held) {
+  Transfer& transfer = receive.transfer;
+  if (transfer.remote_address == 0 || !channel_.cross_memory().works()) return Step::kIdle;
+  const bool alone = !channel_.peer_is_waiting();
+  if (!alone) {
+    transfer.alone_since = 0;
+    // Nobody rings when the sender stops waiting.
+    if (effort != Effort::kWait || transfer.method != CopyMethod::kDirect) return Step::kPolling;
+  }
+  if (all_claimed(transfer)) return Step::kIdle;
+  if (alone && effort == Effort::kWait && transfer.method != CopyMethod::kDirect) {
+    const os::Nanoseconds now = os::now();
+    if (transfer.alone_since == 0) transfer.alone_since = now;
+    if (now - transfer.alone_since < kPatience) return Step::kPolling;
+  }
+  if (alone) timed_since_ = 0;
+
+  const auto read = [&](std::uint64_t from, std::span<std::byte> to) {
+    const bool copied = channel_.cross_memory().read(from, to);
+    if (copied) bytes_read.add(to.size());
+    return copied;
+  };
+  const ByteRange refused = copy_chunk(receive, channel_, held, read);
+  if (!refused.empty()) {
+    transfer.remote_address = 0;
+    outbox_.post_body(kRefusal, Refusal{transfer.remote_request, refused});
+  }
+  return Step::kProgressed;
+}
+
+bool Receiver::finish_if_moved(Request& receive) {
+  if (!all_moved(receive.transfer)) return false;
+  if (timed_since_ != 0) time_transfer(receive);
+  release_claim(receive.transfer.claim);
+  moving_.remove(receive);
+  receive.finish();
+  return true;
+}
+
+// In a stream, each transfer is timed from the end of the one before.
+void Receiver::time_transfer(const Request& receive) {
+  const os::Nanoseconds now = os::now();
+  const Transfer& transfer = receive.transfer;
+  if (&receive == moving_.front() && transfer.remote_address != 0 && transfer.total > kEagerLimit &&
+      channel_.port().is_waiting()) {
+    chooser_.record({transfer.total, channel_.sharing_is_dear(), channel_.cross_memory().works()}, transfer.method,
+                    now - timed_since_);
+  }
+  timed_since_ = now;
+}
+
+Request& Receiver::receive_named(std::uint32_t index) {
+  Request* receive = requests_.find(index);
+  invariant(receive != nullptr && receive->is(Request::State::kMoving), "a peer names a receive that it has matched");
+  return *receive;
+}
+
+}  // namespace baton::message

@@ -1,0 +1,170 @@
+// From a send's start to its match. sender_transfer.cpp moves the data.
+#include "message/sender.hpp"
+
+#include "message/chunks.hpp"
+#include "os/settings.hpp"
+
+namespace baton::message {
+namespace {
+
+using Phase = transport::shm::Claim::Phase;
+using State = Request::State;
+
+os::Counter announced("rendezvous_sends", "Sends whose envelope went ahead of their data.");
+os::Counter resets("offer_resets", "Times that a sender could no longer pair offers and voided them.");
+
+bool is_carried(const Request& send) {
+  return send.mode == SendMode::kSynchronous && send.buffer.bytes <= kCarriedLimit;
+}
+
+bool leave_open_phase(transport::shm::Claim* claim, Phase next) {
+  Phase phase = Phase::kOpen;
+  return claim != nullptr && claim->phase.compare_exchange_strong(phase, next);
+}
+
+}  // namespace
+
+void Sender::start(Request& send) {
+  send.become(State::kQueued);
+  queued_.push(send);
+  transmit_queued();
+}
+
+bool Sender::transmit_queued() {
+  bool any = false;
+  while (Request* send = queued_.front()) {
+    try {
+      if (!transmit(*send)) break;
+    } catch (const Error& error) {
+      queued_.remove(*send);
+      send->note_failure(error);
+      send->finish();
+    }
+    any = true;
+  }
+  return any;
+}
+
+bool Sender::transmit(Request& send) {
+  if (send.buffer.bytes > kEagerLimit || send.mode == SendMode::kSynchronous || throttled_) return announce(send);
+  if (!transmit_eager(send.label, send.buffer)) return false;
+  queued_.remove(send);
+  send.finish();
+  return true;
+}
+
+void Sender::spend_offer() { pairer_.pair_last(); }
+
+bool Sender::announce(Request& send) {
+  struct {
+    Announce body;
+    std::array<std::byte, kCarriedLimit> carried;
+  } packet;  // NOLINT(cppcoreguidelines-pro-type-member-init): only what is filled is sent
+  const std::size_t carried = is_carried(send) ? send.buffer.bytes : 0;
+  if (carried != 0) datatype::pack(send.buffer, 0, {packet.carried.data(), carried});
+  const auto payload = std::as_bytes(std::span(&packet, 1)).first(sizeof(Announce) + carried);
+
+  transport::shm::ClaimPool& claims = channel_.port().claims();
+  const std::uint32_t claim = claims.open();
+  packet.body = {send.buffer.bytes, direct_address(send.buffer), send.index, claim};
+  if (!channel_.try_send({kAnnounce, send.label.tag, send.label.context}, payload)) {
+    claims.put_back(claim);
+    return false;
+  }
+
+  announced.add();
+  queued_.remove(send);
+  send.become(State::kAnnounced);
+  send.transfer = {};
+  send.transfer.number = pairer_.sent();
+  send.transfer.claim_index = claim;
+  if (claim != transport::shm::kNoClaim) send.transfer.claim = &channel_.own_claim(claim);
+  pairer_.record(send.label.context, send.label.tag, send.index);
+  if (pairer_.has_offers()) {
+    if (const std::optional<Offer> offer = pairer_.pair_last()) pair(send, *offer);
+  }
+  return true;
+}
+
+void Sender::take(const transport::Packet& packet) {
+  switch (packet.header.type) {
+    case kOffer:
+      return take_offer(read_body<Offer>(packet.payload));
+    case kWithdraw:
+      return pairer_.forget_cancelled_offers();
+    case kAccept: {
+      const auto accept = read_body<Accept>(packet.payload);
+      return begin(send_named(accept.send), accept.destination);
+    }
+    case kRefusal: {
+      const auto refusal = read_body<Refusal>(packet.payload);
+      Transfer& transfer = send_named(refusal.send).transfer;
+      transfer.owed[1] = refusal.range;
+      transfer.remote_address = 0;
+      return;
+    }
+    default:
+      throttled_ = packet.header.type == kThrottle;
+  }
+}
+
+// An offer comes before the Accept of the send that it pairs with, so that send is still there.
+void Sender::take_offer(const Offer& offer) {
+  const Pairer::Action action = pairer_.take_offer(offer);
+  if (action.kind == Pairer::Action::kSendReset) {
+    resets.add();
+    outbox_.post(kReset);
+  } else if (action.kind == Pairer::Action::kPaired && action.send != Pairer::kEagerSend) {
+    pair(send_named(action.send), offer);
+  }
+}
+
+// If the receiver settles the claim first, an Accept is on its way, and the offer is merely spent.
+void Sender::pair(Request& send, const Offer& offer) {
+  send.transfer.paired = true;
+  if (!is_carried(send) && leave_open_phase(send.transfer.claim, Phase::kPaired)) begin(send, offer.destination);
+}
+
+void Sender::begin(Request& send, const Destination& destination) {
+  Transfer& transfer = send.transfer;
+  transfer.total = std::min(send.buffer.bytes, destination.capacity);
+  if (transfer.total == 0) return finish(send);
+  const bool direct = transfer.claim != nullptr && send.buffer.plain();
+  transfer.remote_address = direct ? destination.address : 0;
+  transfer.remote_request = destination.receive;
+  transfer.method = destination.method;
+  send.become(State::kMoving);
+  moving_.push(send);
+}
+
+void Sender::cancel(Request& send) {
+  if (send.is(State::kQueued)) {
+    queued_.remove(send);
+    send.outcome.cancelled = true;
+    send.finish();
+  } else if (send.is(State::kAnnounced) && !send.transfer.paired &&
+             leave_open_phase(send.transfer.claim, Phase::kCancelled)) {
+    pairer_.cancel(send.transfer.number);
+    send.outcome.cancelled = true;
+    finish(send);
+  }
+}
+
+Step Sender::advance(Effort effort, os::Lock& held) {
+  if (transmit_queued()) return Step::kProgressed;
+  staging_stalled_ = false;
+  return serve_oldest(moving_, [&](Request& send) { return serve(send, effort, held); });
+}
+
+Request& Sender::send_named(std::uint32_t index) {
+  Request* send = requests_.find(index);
+  invariant(send != nullptr && !send->done(), "a peer names a send that is in progress");
+  return *send;
+}
+
+void Sender::finish(Request& send) {
+  if (send.transfer.claim != nullptr) channel_.port().claims().retire(send.transfer.claim_index);
+  send.finish();
+}
+
+}  // namespace baton::message

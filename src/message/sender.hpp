@@ -1,0 +1,65 @@
+#pragma once
+
+#include "message/outbox.hpp"
+#include "message/progress.hpp"
+#include "message/request_pool.hpp"
+#include "message/speculation.hpp"
+
+namespace baton::message {
+
+// The sending half of the protocol, towards one peer. Every call needs that peer's lock.
+class Sender {
+ public:
+  Sender(transport::shm::Channel& channel, Outbox& outbox, RequestPool& requests)
+      : channel_(channel), outbox_(outbox), requests_(requests), pairer_(channel.offers_of_peer()) {}
+
+  [[nodiscard]] bool busy() const { return !queued_.empty() || !moving_.empty(); }
+  // Whether it is held up by a full channel.
+  [[nodiscard]] bool wants_room() const { return !queued_.empty() || staging_stalled_; }
+
+  // Sends a whole message of at most kEagerLimit bytes, or does nothing.
+  bool try_send(const Label& label, const datatype::Buffer& buffer) {
+    return queued_.empty() && !throttled_ && transmit_eager(label, buffer);
+  }
+  void start(Request& send);
+  void cancel(Request& send);
+  Step advance(Effort effort, os::Lock& held);
+
+  // Takes a packet from the peer's Receiver.
+  void take(const transport::Packet& packet);
+
+ private:
+  bool transmit_eager(const Label& label, const datatype::Buffer& buffer) {
+    if (!channel_.try_send({kEager, label.tag, label.context}, buffer, 0, buffer.bytes)) return false;
+    pairer_.record(label.context, label.tag, Pairer::kEagerSend);
+    if (pairer_.has_offers()) [[unlikely]] {
+      spend_offer();
+    }
+    return true;
+  }
+  void spend_offer();
+  bool transmit_queued();
+  bool transmit(Request& send);
+  bool announce(Request& send);
+  void take_offer(const Offer& offer);
+  void pair(Request& send, const Offer& offer);
+  void begin(Request& send, const Destination& destination);
+  Request& send_named(std::uint32_t index);
+  void finish(Request& send);
+
+  Step serve(Request& send, Effort effort, os::Lock& held);
+  bool should_write(const Request& send, Effort effort);
+  Step stage(Request& send);
+  bool stage_piece(Request& send, ByteRange& owed);
+
+  transport::shm::Channel& channel_;
+  Outbox& outbox_;
+  RequestPool& requests_;
+  RequestQueue queued_;
+  RequestQueue moving_;
+  bool throttled_ = false;
+  bool staging_stalled_ = false;
+  Pairer pairer_;
+};
+
+}  // namespace baton::message

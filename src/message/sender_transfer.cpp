@@ -1,0 +1,96 @@
+// How a sender moves the data of a matched message.
+#include "message/chunks.hpp"
+#include "message/sender.hpp"
+#include "os/settings.hpp"
+
+namespace baton::message {
+namespace {
+
+// Writing into the buffer of a receiver that computes saves it a copy, but leaves the lines in this core's cache,
+// where it must fetch them from. Below these sizes that costs it more than copying out of blocks does.
+constexpr std::uint64_t kLeastHandedOverIfCheap = 128 << 10;
+constexpr std::uint64_t kLeastHandedOverIfDear = 1280 << 10;
+
+os::Counter written("bytes_written_directly", "Bytes that this rank, as sender, wrote into a receiver's buffer.");
+os::Counter staged("bytes_staged", "Bytes of large messages that this rank sent through shared blocks.");
+
+// Small pieces let the receiver start sooner; large ones cost fewer packets.
+std::uint64_t piece_size(const Transfer& transfer) {
+  return transfer.total <= 512 << 10 ? 16 << 10 : transport::shm::Channel::kLargestPayload;
+}
+
+}  // namespace
+
+Step Sender::serve(Request& send, Effort effort, os::Lock& held) {
+  Transfer& transfer = send.transfer;
+  Step step = Step::kIdle;
+  if (!transfer.owed[0].empty() || !transfer.owed[1].empty()) {
+    step = stage(send);
+  } else if (!all_claimed(transfer)) {
+    if (effort == Effort::kTest && transfer.remote_address != 0 && channel_.peer_is_waiting()) return Step::kIdle;
+    if (should_write(send, effort)) {
+      const auto write = [&](std::uint64_t to, std::span<const std::byte> from) {
+        const bool copied = channel_.cross_memory().write(to, from);
+        if (copied) written.add(from.size());
+        return copied;
+      };
+      const ByteRange refused = copy_chunk(send, channel_, held, write);
+      if (!refused.empty()) {
+        transfer.owed[0] = refused;
+        transfer.remote_address = 0;
+      }
+      step = Step::kProgressed;
+    } else {
+      step = stage(send);
+    }
+  }
+  if (!all_moved(transfer)) return step;
+  moving_.remove(send);
+  finish(send);
+  return Step::kProgressed;
+}
+
+bool Sender::should_write(const Request& send, Effort effort) {
+  const Transfer& transfer = send.transfer;
+  if (transfer.remote_address == 0 || !channel_.cross_memory().works()) return false;
+  if (channel_.peer_is_waiting()) return transfer.method == CopyMethod::kDirect;
+  return effort == Effort::kHelper || !channel_.has_room(piece_size(transfer)) ||
+         transfer.total >= (channel_.sharing_is_dear() ? kLeastHandedOverIfDear : kLeastHandedOverIfCheap);
+}
+
+// It claims only what it can send at once, so that a sender that leaves holds back nothing the receiver could read.
+Step Sender::stage(Request& send) {
+  Transfer& transfer = send.transfer;
+  const std::uint64_t piece = piece_size(transfer);
+  ByteRange& owed = transfer.owed[transfer.owed[1].empty() ? 0 : 1];
+  if (owed.empty() && channel_.has_room(std::min(piece, transfer.total))) {
+    owed = claim_chunk(transfer, piece);
+    if (owed.empty()) return Step::kProgressed;
+  }
+  if (!owed.empty() && stage_piece(send, owed)) return Step::kProgressed;
+  staging_stalled_ = true;
+  return Step::kIdle;
+}
+
+bool Sender::stage_piece(Request& send, ByteRange& owed) {
+  Transfer& transfer = send.transfer;
+  const std::uint64_t size = std::min(owed.size(), piece_size(transfer));
+  const bool streaming =
+      transfer.method == CopyMethod::kDirect ? channel_.sharing_is_dear() : transfer.method == CopyMethod::kStreaming;
+  try {
+    const transport::Header header{kData, static_cast<std::int32_t>(transfer.remote_request), owed.begin};
+    if (!channel_.try_send(header, send.buffer, owed.begin, size,
+                           streaming ? memory::Stores::kStreaming : memory::Stores::kCached)) {
+      return false;
+    }
+  } catch (const Error& error) {
+    send.note_failure(error);
+    outbox_.post_body(kLost, Lost{transfer.remote_request, error.cause(), size});
+  }
+  staged.add(size);
+  transfer.staged += size;
+  owed.begin += size;
+  return true;
+}
+
+}  // namespace baton::message

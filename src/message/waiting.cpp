@@ -1,0 +1,88 @@
+#include "message/waiting.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "os/settings.hpp"
+
+namespace baton::message {
+namespace {
+
+// After this, give way to whatever else wants the core: other threads of the program, or another job.
+constexpr os::Nanoseconds kSpinFor = 100 * os::kMicrosecond;
+// A waker does not fence, so it can miss a sleeper whose flag it read while its own packet was still in its store
+// buffer. That window is far shorter than this first nap, after which the sleeper looks again.
+constexpr os::Nanoseconds kFirstNap = 100 * os::kMicrosecond;
+constexpr os::Nanoseconds kLongestNap = os::kSecond;
+// Waking takes tens of microseconds. A program whose sleeps are all shorter than this is better off awake.
+constexpr os::Nanoseconds kShortSleep = 10 * os::kMillisecond;
+constexpr int kShortSleepsThatTeach = 4;
+
+os::Setting spin("BATON_SPIN_MICROSECONDS", os::Setting::Type::kNumber, "1000",
+                 "How long a waiting rank stays awake with nothing to do before it sleeps.");
+os::Counter sleeps("sleeps", "Times that a waiting rank went to sleep.");
+
+os::Nanoseconds least_time_awake() { return std::min<std::int64_t>(spin.number(), 1LL << 50) * os::kMicrosecond; }
+
+}  // namespace
+
+bool Backoff::pause_by_clock() {
+  const os::Nanoseconds now = os::now();
+  if (idle_since_ == 0) idle_since_ = now;
+  if (now - idle_since_ >= awake_for_) return false;
+  yielding_ = crowded_ || now - idle_since_ > kSpinFor;
+  if (yielding_) sched_yield();
+  return true;
+}
+
+Bedroom::Bedroom(const os::Doorbell& doorbell, bool crowded)
+    : doorbell_(doorbell), crowded_(crowded), awake_for_(least_time_awake()) {}
+
+void Bedroom::sleep(const Sleeper& sleeper) {
+  std::unique_lock lock(mutex_);
+  if (occupied_) {
+    const std::uint64_t risings = risings_;
+    lock.unlock();
+    const Step step = sleeper.look();
+    lock.lock();
+    if (step == Step::kIdle) first_got_up_.wait(lock, [&] { return risings_ != risings; });
+    return;
+  }
+  occupied_ = true;
+  lock.unlock();
+  const auto get_up = [&] {
+    sleeper.tell_peers(false);
+    lock.lock();
+    occupied_ = false;
+    ++risings_;
+    first_got_up_.notify_all();
+  };
+  try {
+    sleep_on_doorbell(sleeper);
+  } catch (...) {
+    get_up();
+    throw;
+  }
+  get_up();
+}
+
+void Bedroom::sleep_on_doorbell(const Sleeper& sleeper) {
+  sleeps.add();
+  const os::Nanoseconds start = os::now();
+  sleeper.tell_peers(true);
+  for (os::Nanoseconds nap = kFirstNap;; nap = std::min(nap * 64, kLongestNap)) {
+    const Step step = sleeper.look();
+    if (step == Step::kPolling) nap = kFirstNap;
+    if (step == Step::kProgressed || doorbell_.await(nap)) break;
+  }
+  learn(os::now() - start);
+}
+
+void Bedroom::learn(os::Nanoseconds slept) {
+  short_sleeps_ = slept < kShortSleep ? std::min(short_sleeps_ + 1, kShortSleepsThatTeach) : 0;
+  const bool stay_up = short_sleeps_ == kShortSleepsThatTeach && !crowded_ && spin.number() != 0;
+  awake_for_ = least_time_awake() + (stay_up ? kShortSleep : 0);
+}
+
+}  // namespace baton::message

@@ -1,0 +1,100 @@
+// The packets of the message protocol; docs/protocol.md tells the story. Requests are named by their index.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "os/error.hpp"
+#include "transport/packet.hpp"
+
+namespace baton::message {
+
+// Messages up to this size are sent whole, without asking.
+inline constexpr std::size_t kEagerLimit = 64 << 10;
+// A synchronous message up to this size rides behind its Announce.
+inline constexpr std::size_t kCarriedLimit = 960;
+
+enum PacketType : std::uint8_t {
+  // From the sender of a message. The first two are envelopes: their headers hold its context and tag.
+  kEager,     // the payload is the message
+  kAnnounce,  // an Announce
+  kData,      // the header's tag names the receive, and its context is the offset of the payload
+  kLost,      // a Lost
+  kReset,     // every offer made so far is void
+  // From the receiver.
+  kOffer,     // an Offer
+  kWithdraw,  // an offer was cancelled
+  kAccept,    // an Accept
+  kRefusal,   // a Refusal
+  kThrottle,  // too many unexpected bytes are waiting: send envelopes only
+  kResume,
+};
+
+// How a large message moves while both sides are waiting for it.
+enum class CopyMethod : std::uint8_t {
+  kDirect,     // each side copies a share between the two buffers
+  kCached,     // the sender copies into blocks and the receiver out of them
+  kStreaming,  // the same with non-temporal stores
+};
+
+struct Announce {
+  std::uint64_t size;
+  std::uint64_t address;  // of the data, or 0 if the receiver may not read it directly
+  std::uint32_t send;
+  std::uint32_t claim;  // or kNoClaim
+};
+
+// Where a message is to go.
+struct Destination {
+  std::uint64_t capacity;
+  std::uint64_t address;  // or 0 if neither side may copy directly
+  std::uint32_t receive;
+  CopyMethod method;
+};
+
+struct Accept {
+  std::uint32_t send;
+  Destination destination;
+};
+
+struct Offer {
+  std::uint64_t context;
+  std::int32_t tag;    // or kAnyTag
+  std::uint32_t seen;  // envelopes that the receiver had matched or put aside
+  std::uint32_t epoch;
+  std::uint32_t slot;  // in the receiver's OfferWords
+  std::uint32_t word;  // what the slot holds while this offer is open
+  Destination destination;
+};
+
+struct ByteRange {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+
+  [[nodiscard]] std::uint64_t size() const { return end - begin; }
+  [[nodiscard]] bool empty() const { return begin == end; }
+};
+
+// The receiver claimed these bytes and could not read them: the sender is to send them, and all the rest.
+struct Refusal {
+  std::uint32_t send;
+  ByteRange range;
+};
+
+// The sender could not read these bytes from its own buffer.
+struct Lost {
+  std::uint32_t receive;
+  Cause cause;
+  std::uint64_t bytes;
+};
+
+template <class Body>
+Body read_body(std::span<const std::byte> payload) {
+  invariant(payload.size() >= sizeof(Body), "a packet is as long as its type says");
+  Body body{};
+  std::memcpy(&body, payload.data(), sizeof body);
+  return body;
+}
+
+}  // namespace baton::message

@@ -1,0 +1,57 @@
+#include "transport/shm/block_pool.hpp"
+
+#include <algorithm>
+
+namespace baton::transport::shm {
+
+Block BlockPool::lend(std::uint16_t size_class, Loans& loans) {
+  const os::Hold hold(lock_);
+  if (!within_share(size_class, loans)) return {};
+  Class& blocks = classes_[size_class];
+  Loan loan{&loans, 0, 1};
+  if (blocks.back.empty()) {
+    loan.index = static_cast<std::uint16_t>(blocks.untouched++);
+  } else {
+    loan.index = blocks.back.back().index;
+    loan.flag_when_back = blocks.back.back().flag_when_back ^ 1;
+    blocks.back.pop_back();
+  }
+  const Block block{self_, size_class, loan.index};
+  if (may_be_kept(block)) {
+    loan.borrower = nullptr;  // it may be kept or passed on, which is no sign that this peer has stopped reading
+  } else {
+    ++loans[size_class];
+  }
+  blocks.out.push_back(loan);
+  return block;
+}
+
+bool BlockPool::can_lend(std::uint16_t size_class, const Loans& loans) {
+  const os::Hold hold(lock_);
+  return within_share(size_class, loans);
+}
+
+bool BlockPool::within_share(std::uint16_t size_class, const Loans& loans) {
+  const auto within = [&] {
+    return loans[size_class] + classes_[size_class].out.size() < kBlockClasses[size_class].count;
+  };
+  if (within()) return true;
+  collect(size_class);
+  return within();
+}
+
+void BlockPool::collect(std::uint16_t size_class) {
+  Class& blocks = classes_[size_class];
+  const auto& flags = segment_.store(self_).returns[size_class];
+  const std::size_t first_new = blocks.back.size();
+  std::erase_if(blocks.out, [&](const Loan& loan) {
+    if (flags[loan.index].load(std::memory_order_acquire) != loan.flag_when_back) return false;
+    if (loan.borrower != nullptr) --(*loan.borrower)[size_class];
+    blocks.back.push_back(loan);
+    return true;
+  });
+  // Oldest first: its lines are the likeliest to have left the reader's cache.
+  std::reverse(blocks.back.begin() + static_cast<std::ptrdiff_t>(first_new), blocks.back.end());
+}
+
+}  // namespace baton::transport::shm

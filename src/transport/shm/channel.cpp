@@ -1,0 +1,90 @@
+#include "transport/shm/channel.hpp"
+
+namespace baton::transport::shm {
+namespace {
+
+// Below this, the fence after streaming stores costs more than fetching the lines does.
+constexpr std::size_t kLeastStreamed = 8 << 10;
+
+Pair& pair_in(const os::Mapping& mapping) { return *reinterpret_cast<Pair*>(mapping.data()); }
+int side(int writer, int reader) { return writer <= reader ? 0 : 1; }
+
+}  // namespace
+
+Channel::Channel(Port& port, int member)
+    : port_(port),
+      blocks_(port.blocks()),
+      peer_(port.segment().member(member)),
+      mapping_(port.segment().map_pair(port.self(), member)),
+      out_(pair_in(mapping_).directions[side(port.self(), member)]),
+      in_(pair_in(mapping_).directions[side(member, port.self())]),
+      mailbox_out_(&pair_in(mapping_).mailbox[side(port.self(), member)]),
+      mailbox_in_(&pair_in(mapping_).mailbox[side(member, port.self())]),
+      ring_out_(pair_in(mapping_).rings[side(port.self(), member)].data()),
+      ring_in_(pair_in(mapping_).rings[side(member, port.self())].data()),
+      member_(member),
+      line_timer_(out_.packets_read),
+      cross_memory_(peer_) {}
+
+bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
+                              std::optional<memory::Stores> stores) {
+  Slot* slot = free_slot();
+  if (slot == nullptr) return false;
+  if (size <= Slot::kPayload) {
+    datatype::pack(buffer, offset, {slot->payload.data(), size});
+    publish(*slot, header, size);
+    return true;
+  }
+
+  const std::uint16_t size_class = BlockPool::class_for(size);
+  Block block = stores == memory::Stores::kStreaming ? Block{} : blocks_.take_warm(size_class);
+  if (!block) {
+    block = blocks_.lend(size_class, loans_);
+    if (!block) return false;
+    if (!stores && size >= kLeastStreamed && line_timer_.sharing_was_dear()) stores = memory::Stores::kStreaming;
+  }
+  try {
+    if (buffer.plain() && stores != memory::Stores::kStreaming) {
+      std::memcpy(blocks_.data(block), buffer.base + offset, size);
+    } else {
+      datatype::pack(buffer, offset, {blocks_.data(block), size}, stores.value_or(memory::Stores::kCached));
+    }
+  } catch (...) {
+    blocks_.finish(block);
+    throw;
+  }
+  const BlockPayload payload{block, static_cast<std::uint32_t>(size)};
+  std::memcpy(slot->payload.data(), &payload, sizeof payload);
+  publish(*slot, header, kInBlock);
+  return true;
+}
+
+bool Channel::find_ring_room() {
+  ring_limit_ = out_.ring_read.load(std::memory_order_acquire) + kRingSlots;
+  line_timer_.note_load();
+  return ring_written_ != ring_limit_;
+}
+
+void Channel::start_watching() {
+  interest_ = Interest::kWatched;
+  read_when_aged_ = read_ - 1;
+  port_.watch(member_);
+  in_.watched.store(true, std::memory_order_relaxed);
+}
+
+// A writer that saw `watched` just before it was cleared does not knock. Polling on for one more interval finds its
+// packet.
+void Channel::age() {
+  if (read_when_aged_ != read_ || next() != nullptr) {
+    watch();
+    read_when_aged_ = read_;
+  } else if (interest_ == Interest::kWatched) {
+    interest_ = Interest::kFading;
+    in_.watched.store(false, std::memory_order_seq_cst);
+  } else {
+    interest_ = Interest::kNone;
+    port_.unwatch(member_);
+  }
+}
+
+}  // namespace baton::transport::shm

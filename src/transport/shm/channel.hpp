@@ -1,0 +1,202 @@
+// Ordered packets between two members, in both directions.
+//
+// A packet goes into the pair's mailbox line if the one before it there is known to have been read, and otherwise into
+// a ring. Packets are numbered, so the reader knows which of the two places holds the next. Every packet tells the
+// other side how far its mailbox has been read; a conversation thus stays on the one line.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+
+#include "datatype/buffer.hpp"
+#include "os/relaxed.hpp"
+#include "transport/packet.hpp"
+#include "transport/shm/cross_memory.hpp"
+#include "transport/shm/line_timer.hpp"
+#include "transport/shm/port.hpp"
+
+namespace baton::transport::shm {
+
+// memcpy for at most 16 bytes, with no call.
+inline void copy_few(std::byte* to, const std::byte* from, std::size_t size) {
+  const auto copy_ends = [&](std::size_t width) {
+    std::memcpy(to, from, width);
+    std::memcpy(to + size - width, from + size - width, width);
+  };
+  if (size >= 8) {
+    copy_ends(8);
+  } else if (size >= 4) {
+    copy_ends(4);
+  } else if (size > 0) {
+    copy_ends(1);
+    to[size / 2] = from[size / 2];
+  }
+}
+
+// One thread at a time uses a channel, except where a function says otherwise.
+class Channel {
+ public:
+  static constexpr std::size_t kLargestPayload = kLargestBlock;
+
+  Channel(Port& port, int member);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  // Sends bytes [offset, offset + size) of a buffer, or returns false if there is no room. Unless told which stores
+  // to use, it picks them.
+  bool try_send(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
+                std::optional<memory::Stores> stores = std::nullopt) {
+    if (size > Slot::kPayload || !buffer.plain()) return try_send_packed(header, buffer, offset, size, stores);
+    Slot* slot = free_slot();
+    if (slot == nullptr) return false;
+    copy_few(slot->payload.data(), buffer.base + offset, size);
+    publish(*slot, header, size);
+    return true;
+  }
+  bool try_send(Header header, std::span<const std::byte> payload) {
+    return try_send(header, datatype::host_bytes(payload.data(), payload.size()), 0, payload.size());
+  }
+  bool has_room(std::size_t size) {
+    return free_slot() != nullptr && blocks_.can_lend(BlockPool::class_for(size), loans_);
+  }
+
+  // The slot of the next packet, or null. Any thread may call this as a hint.
+  [[nodiscard]] const Slot* next() const {
+    const std::uint32_t number = read_ & kNumberMask;
+    const std::uint32_t position = ring_read_;
+    const Slot* in_ring = &ring_in_[position % kRingSlots];
+    if ((in_ring->stamp.load(std::memory_order_acquire) & kIdentityMask) == (number | lap_of(position))) return in_ring;
+    const bool in_mailbox =
+        (mailbox_in_->stamp.load(std::memory_order_acquire) & kIdentityMask) == (number | (mailbox_read_ ^ kLap));
+    return in_mailbox ? mailbox_in_ : nullptr;
+  }
+
+  [[nodiscard]] Packet open(const Slot& slot) const {
+    const std::uint32_t stamp = slot.stamp.load(std::memory_order_relaxed);
+    const Header header{static_cast<std::uint8_t>(stamp >> kTypeShift), slot.tag, slot.context};
+    if (length_in(stamp) != kInBlock) return {header, {slot.payload.data(), length_in(stamp)}};
+    const BlockPayload payload = block_in(slot);
+    return {header, {blocks_.data(payload.block), payload.size}};
+  }
+
+  void consume(const Slot& slot) {
+    const std::uint32_t stamp = slot.stamp.load(std::memory_order_relaxed);
+    if (length_in(stamp) == kInBlock) blocks_.finish(block_in(slot).block);
+    mailbox_acknowledged_ = stamp >> 1 & kLap;
+    read_ = read_ + 1;
+    in_.packets_read.store(read_, std::memory_order_relaxed);
+    if (&slot == mailbox_in_) {
+      mailbox_read_ = mailbox_read_ ^ kLap;
+    } else {
+      ring_read_ = ring_read_ + 1;
+      in_.ring_read.store(ring_read_, std::memory_order_release);  // pairs with find_ring_room()
+    }
+    port_.wake(peer_, Sleep::kUntilPacketOrRoom);
+  }
+
+  // Has the port poll this channel, so that the peer need not knock.
+  void watch() {
+    if (interest_ != Interest::kWatched) start_watching();
+  }
+  // Call at intervals of a millisecond or more. A channel that stays silent through two is no longer polled.
+  void age();
+
+  // Any thread may use these five.
+  void wake_peer() { port_.wake(peer_); }
+  [[nodiscard]] bool peer_is_waiting() const { return peer_.waiting.load(std::memory_order_relaxed) != 0; }
+  CrossMemory& cross_memory() { return cross_memory_; }
+  [[nodiscard]] Claim& claim_of_peer(std::uint32_t index) const { return port_.segment().store(member_).claims[index]; }
+  [[nodiscard]] Claim& own_claim(std::uint32_t index) const {
+    return port_.segment().store(port_.self()).claims[index];
+  }
+
+  Port& port() { return port_; }
+  bool sharing_is_dear() { return line_timer_.sharing_is_dear(); }
+  OfferWords& own_offers() { return in_.offers; }
+  OfferWords& offers_of_peer() { return out_.offers; }
+
+ private:
+  // A stamp, from its lowest bit: 16 of the packet's number; one that flips each time the slot is reused; the value of
+  // that bit in the last mailbox packet that the writer has read; 6 of length; 8 of type.
+  static constexpr std::uint32_t kNumberMask = 0xffff;
+  static constexpr std::uint32_t kLap = 1 << 16;
+  static constexpr std::uint32_t kIdentityMask = kNumberMask | kLap;
+  static constexpr int kLengthShift = 18;
+  static constexpr int kTypeShift = 24;
+  static constexpr std::uint32_t kInBlock = 63;  // as a length: the slot holds a BlockPayload
+
+  struct BlockPayload {
+    Block block;
+    std::uint32_t size;
+  };
+  enum class Interest : std::uint8_t { kNone, kFading, kWatched };
+
+  static std::uint32_t lap_of(std::uint32_t position) { return (~position / kRingSlots & 1) * kLap; }
+  static std::uint32_t length_in(std::uint32_t stamp) { return stamp >> kLengthShift & kInBlock; }
+  static BlockPayload block_in(const Slot& slot) {
+    BlockPayload payload;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::memcpy(&payload, slot.payload.data(), sizeof payload);
+    return payload;
+  }
+
+  Slot* free_slot() {
+    if (mailbox_written_ == mailbox_acknowledged_) return mailbox_out_;
+    if (ring_written_ == ring_limit_ && !find_ring_room()) return nullptr;
+    return &ring_out_[ring_written_ % kRingSlots];
+  }
+
+  void publish(Slot& slot, Header header, std::size_t length) {
+    std::uint32_t stamp = (written_++ & kNumberMask) | mailbox_read_ << 1 |
+                          static_cast<std::uint32_t>(length) << kLengthShift | std::uint32_t{header.type} << kTypeShift;
+    if (&slot == mailbox_out_) {
+      mailbox_written_ ^= kLap;
+      stamp |= mailbox_written_;
+    } else {
+      stamp |= lap_of(ring_written_++);
+    }
+    slot.tag = header.tag;
+    slot.context = header.context;
+    slot.stamp.store(stamp, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (!out_.watched.load(std::memory_order_relaxed)) [[unlikely]] {
+      port_.knock(member_);
+    }
+    port_.wake(peer_);
+  }
+
+  bool try_send_packed(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
+                       std::optional<memory::Stores> stores);
+  bool find_ring_room();
+  void start_watching();
+
+  Port& port_;
+  BlockPool& blocks_;
+  Member& peer_;
+  os::Mapping mapping_;
+  Pair::Direction& out_;
+  Pair::Direction& in_;
+  Slot* mailbox_out_;
+  const Slot* mailbox_in_;
+  Slot* ring_out_;
+  const Slot* ring_in_;
+
+  std::uint32_t written_ = 0;
+  std::uint32_t ring_written_ = 0;
+  std::uint32_t ring_limit_ = kRingSlots;
+  std::uint32_t mailbox_written_ = 0;  // this and the other two mailbox_ counts are 0 or kLap
+  std::uint32_t mailbox_acknowledged_ = 0;
+  os::Relaxed<std::uint32_t> mailbox_read_;
+  os::Relaxed<std::uint32_t> read_;
+  os::Relaxed<std::uint32_t> ring_read_;
+
+  int member_;
+  Interest interest_ = Interest::kNone;
+  std::uint32_t read_when_aged_ = 0;
+  Loans loans_{};
+  LineTimer line_timer_;
+  CrossMemory cross_memory_;
+};
+
+}  // namespace baton::transport::shm
