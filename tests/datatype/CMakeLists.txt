@@ -1,0 +1,1 @@
+baton_unit_test(datatype_test layout_test.cpp)

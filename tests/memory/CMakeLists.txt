@@ -1,0 +1,1 @@
+baton_unit_test(memory_test kernels_test.cpp)
