@@ -55,12 +55,59 @@ std::size_t tile_for(const Shape& item, std::ptrdiff_t stride, std::size_t count
 
 // Each recursive call is for a part with at most half of its parent's bytes, so there are fewer than 64 levels
 // however deep the shape is.
-// NOLINTBEGIN(misc-no-recursion)
 template <class Direction>
 struct Walk {
   using Stream = typename Direction::Stream;
 
-  // `bytes` of the stream of one shape, after the first `skip`. `data` is where the shape's first byte lies.
+  // Moves `bytes` of a shape's stream, after the first `skip`. `data` is where the shape's first byte lies.
+  static void move(const Shape* shape, std::byte* data, std::size_t skip, std::size_t bytes, Stream packed) {
+    if (shape == nullptr) return Direction::run(data + skip, packed, bytes);
+    if (shape->form == Shape::Form::kStrided) {
+      return move_array(shape->body.get(), shape->part_size, shape->stride, data, skip, bytes, packed);
+    }
+    if (shape->shapes.empty()) return move_list({shape, data, skip, bytes, packed});
+    move_nested({shape, data, skip, bytes, packed});
+  }
+
+  // The same for an array of items of `size` bytes each.
+  [[gnu::always_inline]] static void move_array(const Shape* item, std::size_t size, std::ptrdiff_t stride,
+                                                std::byte* data, std::size_t skip, std::size_t bytes, Stream packed) {
+    if (skip >= size) {
+      data += static_cast<std::ptrdiff_t>(skip / size) * stride;
+      skip %= size;
+    }
+    if (skip + bytes <= size) return move(item, data, skip, bytes, packed);
+    if (skip != 0) {
+      move(item, data, skip, size - skip, packed);
+      data += stride;
+      packed += size - skip;
+      bytes -= size - skip;
+    }
+    const std::size_t whole = bytes / size;
+    if (const std::size_t tail = bytes % size; tail != 0) {
+      move(item, data + static_cast<std::ptrdiff_t>(whole) * stride, 0, tail, packed + whole * size);
+    }
+    if (item == nullptr) return Direction::strided(data, stride, packed, size, whole, size);
+    move_items(item, size, stride, data, whole, packed);
+  }
+
+  [[gnu::noinline]] static void move_items(const Shape* item, std::size_t size, std::ptrdiff_t stride, std::byte* data,
+                                           std::size_t count, Stream packed) {
+    const std::size_t tile = tile_for(*item, stride, count);
+    for (std::size_t done = 0; done < count; done += std::max<std::size_t>(tile, 1)) {
+      std::byte* first = data + static_cast<std::ptrdiff_t>(done) * stride;
+      if (tile == 0) {
+        move(item, first, 0, size, packed + done * size);
+        continue;
+      }
+      for (std::size_t run = 0; run < item->count; ++run) {
+        Direction::strided(first + item->offset_of(run), stride, packed + done * size + item->start_of(run), size,
+                           std::min(tile, count - done), item->size_of(run));
+      }
+    }
+  }
+
+  // The arguments of move().
   struct Stretch {
     const Shape* shape;
     std::byte* data;
@@ -69,56 +116,8 @@ struct Walk {
     Stream packed;
   };
 
-  static void move(Stretch stretch) {
-    while (stretch.shape != nullptr && !stretch.shape->shapes.empty()) {
-      stretch = move_all_but_largest(stretch);
-      if (stretch.bytes == 0) return;
-    }
-    const auto [shape, data, skip, bytes, packed] = stretch;
-    if (shape == nullptr) return Direction::run(data + skip, packed, bytes);
-    if (shape->form == Shape::Form::kStrided) {
-      return move_array({shape->body.get(), data, skip, bytes, packed}, shape->part_size, shape->stride);
-    }
-    move_list(stretch);
-  }
-
-  // Here the stretch goes on past its shape, which is the first item of an array.
-  static void move_array(Stretch stretch, std::size_t size, std::ptrdiff_t stride) {
-    auto [item, data, skip, bytes, packed] = stretch;
-    if (skip >= size) {
-      data += static_cast<std::ptrdiff_t>(skip / size) * stride;
-      skip %= size;
-    }
-    if (skip != 0 || bytes <= size) {
-      const std::size_t head = std::min(bytes, size - skip);
-      move({item, data, skip, head, packed});
-      if (head == bytes) return;
-      data += stride;
-      packed += head;
-      bytes -= head;
-    }
-    const std::size_t whole = bytes / size;
-    move_items(item, size, stride, data, whole, packed);
-    if (const std::size_t tail = bytes % size; tail != 0) {
-      move({item, data + static_cast<std::ptrdiff_t>(whole) * stride, 0, tail, packed + whole * size});
-    }
-  }
-
-  static void move_items(const Shape* item, std::size_t size, std::ptrdiff_t stride, std::byte* data, std::size_t count,
-                         Stream packed) {
-    if (item == nullptr) return Direction::strided(data, stride, packed, size, count, size);
-    const std::size_t tile = tile_for(*item, stride, count);
-    for (std::size_t done = 0; done < count; done += std::max<std::size_t>(tile, 1)) {
-      std::byte* first = data + static_cast<std::ptrdiff_t>(done) * stride;
-      if (tile == 0) {
-        move({item, first, 0, size, packed + done * size});
-        continue;
-      }
-      for (std::size_t run = 0; run < item->count; ++run) {
-        Direction::strided(first + item->offset_of(run), stride, packed + done * size + item->start_of(run), size,
-                           std::min(tile, count - done), item->size_of(run));
-      }
-    }
+  static void move(const Stretch& stretch) {
+    move(stretch.shape, stretch.data, stretch.skip, stretch.bytes, stretch.packed);
   }
 
   // What a stretch has of one part of its shape.
@@ -131,7 +130,7 @@ struct Walk {
   }
 
   // For equal parts at any offsets, and for runs of any sizes.
-  static void move_list(const Stretch& stretch) {
+  [[gnu::noinline]] static void move_list(const Stretch& stretch) {
     const Shape& shape = *stretch.shape;
     const std::size_t stop = stretch.skip + stretch.bytes;
     std::size_t first = shape.part_at(stretch.skip);
@@ -151,27 +150,30 @@ struct Walk {
     if (shape.start_of(end) != stop) move(within(stretch, end));
   }
 
-  // Returns what is left to move.
-  static Stretch move_all_but_largest(const Stretch& stretch) {
-    const Shape& shape = *stretch.shape;
-    Stretch left{};
-    for (std::size_t part = shape.part_at(stretch.skip); shape.starts[part] < stretch.skip + stretch.bytes; ++part) {
-      if (part == shape.largest) {
-        left = within(stretch, part);
-      } else {
-        move(within(stretch, part));
+  // For mixed parts that are not all runs. The largest is left to the next turn of the loop.
+  [[gnu::noinline]] static void move_nested(Stretch stretch) {
+    while (stretch.shape != nullptr && !stretch.shape->shapes.empty()) {
+      const Shape& shape = *stretch.shape;
+      Stretch largest{};
+      for (std::size_t part = shape.part_at(stretch.skip); shape.starts[part] < stretch.skip + stretch.bytes; ++part) {
+        if (part == shape.largest) {
+          largest = within(stretch, part);
+        } else {
+          move(within(stretch, part));
+        }
       }
+      if (largest.bytes == 0) return;
+      stretch = largest;
     }
-    return left;
+    move(stretch);
   }
 };
-// NOLINTEND(misc-no-recursion)
 
 template <class Direction>
 void walk(const Buffer& buffer, std::size_t offset, std::size_t bytes, typename Direction::Stream packed) {
   const Piece& item = buffer.layout->data();
-  Walk<Direction>::move_array({item.shape.get(), displaced(buffer.base, item.offset), offset, bytes, packed}, item.size,
-                              buffer.layout->extent());
+  Walk<Direction>::move_array(item.shape.get(), item.size, buffer.layout->extent(), displaced(buffer.base, item.offset),
+                              offset, bytes, packed);
 }
 
 [[gnu::noinline]] void pack_streaming(const Buffer& from, std::size_t offset, std::span<std::byte> to) {

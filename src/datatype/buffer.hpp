@@ -27,9 +27,8 @@ inline Buffer host_bytes(const void* data, std::size_t bytes) {
   return {static_cast<std::byte*>(const_cast<void*>(data)), bytes};
 }
 
-// `address` may be null, with the displacement an address itself.
+// `address` may be null, with the displacement an address itself, so this is not pointer arithmetic.
 inline std::byte* displaced(const void* address, std::ptrdiff_t displacement) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): arithmetic on a null pointer is undefined
   return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(address) + displacement);
 }
 

@@ -2,6 +2,71 @@
 
 #include <cstring>
 
+#include "memory/vectors.hpp"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "datatype/loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace baton::datatype::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+
+std::size_t pack_vectors(std::byte*, const std::byte*, std::ptrdiff_t, std::size_t, std::size_t) { return 0; }
+
+#else
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Wider vectors would take more shuffles for each store that they save.
+constexpr std::size_t kWidth = HWY_MIN(32, HWY_MAX_BYTES);
+
+// A vector of kBytes, filled with runs of kSize bytes. This beats the processors' gather instructions.
+template <std::size_t kSize, std::size_t kBytes>
+HWY_INLINE auto load_runs(const std::byte* from, std::ptrdiff_t stride) {
+  constexpr hn::CappedTag<std::uint32_t, kBytes / 4> kTag;
+  if constexpr (kBytes == kSize) {
+    return hn::LoadU(kTag, reinterpret_cast<const std::uint32_t*>(from));
+  } else {
+    constexpr auto kRunsInHalf = static_cast<std::ptrdiff_t>(kBytes / kSize / 2);
+    return hn::Combine(kTag, load_runs<kSize, kBytes / 2>(from + kRunsInHalf * stride, stride),
+                       load_runs<kSize, kBytes / 2>(from, stride));
+  }
+}
+
+template <std::size_t kSize>
+std::size_t pack_vectors_of(std::byte* packed, const std::byte* from, std::ptrdiff_t stride, std::size_t count) {
+  constexpr std::size_t kRuns = kWidth / kSize;
+  const std::size_t whole = count - count % kRuns;
+#pragma GCC unroll 2
+  for (std::size_t done = 0; done < whole; done += kRuns) {
+    hn::StoreU(load_runs<kSize, kWidth>(from + static_cast<std::ptrdiff_t>(done) * stride, stride),
+               hn::CappedTag<std::uint32_t, kWidth / 4>(), reinterpret_cast<std::uint32_t*>(packed + done * kSize));
+  }
+  return whole;
+}
+
+// Packs several runs with each store, and returns how many it has packed. Fewer stores let the processor wait for
+// more cache lines at once, and the lines of a packed stream are often another core's.
+std::size_t pack_vectors(std::byte* packed, const std::byte* from, std::ptrdiff_t stride, std::size_t count,
+                         std::size_t size) {
+  if (size == 8) return pack_vectors_of<8>(packed, from, stride, count);
+  if (size == 4) return pack_vectors_of<4>(packed, from, stride, count);
+  return size == 16 ? pack_vectors_of<16>(packed, from, stride, count) : 0;
+}
+
+#endif
+
+}  // namespace
+}  // namespace baton::datatype::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace baton::datatype {
 namespace {
 
@@ -29,7 +94,7 @@ struct AnySize {
 
 // Calls `loop` with the best way to copy runs of this size.
 template <class Loop>
-void specialise(std::size_t size, Loop loop) {
+[[gnu::always_inline]] inline void specialise(std::size_t size, Loop loop) {
   if (size == 8) return loop(Exactly<8>{});
   if (size == 4) return loop(Exactly<4>{});
   if (size == 16) return loop(Exactly<16>{});
@@ -58,9 +123,13 @@ inline void copy_run(std::byte* to, const std::byte* from, std::size_t size) {
 
 void copy_strided(std::byte* to, std::ptrdiff_t to_stride, const std::byte* from, std::ptrdiff_t from_stride,
                   std::size_t count, std::size_t size) {
+  constexpr std::size_t kWorthVectors = 32;
+  const bool packing = count >= kWorthVectors && to_stride == static_cast<std::ptrdiff_t>(size);
+  const auto done =
+      static_cast<std::ptrdiff_t>(packing ? BATON_WIDEST(pack_vectors)(to, from, from_stride, count, size) : 0);
   specialise(size, [=](auto copy) {
 #pragma GCC unroll 4
-    for (std::ptrdiff_t i = 0; i < static_cast<std::ptrdiff_t>(count); ++i) {
+    for (std::ptrdiff_t i = done; i < static_cast<std::ptrdiff_t>(count); ++i) {
       copy(to + i * to_stride, from + i * from_stride);
     }
   });
@@ -101,3 +170,4 @@ void scatter_uneven(const std::byte* packed, std::byte* base, const std::ptrdiff
 }
 
 }  // namespace baton::datatype
+#endif
