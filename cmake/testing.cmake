@@ -23,3 +23,5 @@ function(baton_threads_test name)
     add_dependencies(threads_tests ${name})
   endif()
 endfunction()
+
+include(${CMAKE_CURRENT_LIST_DIR}/mpi_testing.cmake)

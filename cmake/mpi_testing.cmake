@@ -1,0 +1,43 @@
+# baton_mpi_test(NAME SOURCES file... RANKS n... [MPICH] [THREADS] [ENVIRONMENT name=value...] [LABELS label...])
+#
+# Builds build/tests/NAME on tests/api/harness.hpp, and adds a test NAME.n that runs it on each number of ranks.
+# MPICH also builds NAME_mpich for that ABI, and runs it on the last number. THREADS marks it for ThreadSanitizer.
+function(baton_mpi_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "MPICH;THREADS" "" "SOURCES;RANKS;ENVIRONMENT;LABELS")
+  baton_mpi_program(${name} abi ${test_SOURCES})
+  baton_mpi_runs(${name} ${name} RANKS ${test_RANKS} ENVIRONMENT ${test_ENVIRONMENT} LABELS ${test_LABELS})
+  if(test_THREADS)
+    foreach(ranks IN LISTS test_RANKS)
+      baton_threads_test(${name}.${ranks} ${name})
+    endforeach()
+  endif()
+  if(test_MPICH)
+    list(GET test_RANKS -1 ranks)
+    baton_mpi_program(${name}_mpich mpich ${test_SOURCES})
+    baton_mpi_runs(${name}_mpich ${name}_mpich RANKS ${ranks} ENVIRONMENT ${test_ENVIRONMENT} LABELS ${test_LABELS})
+  endif()
+endfunction()
+
+# baton_mpi_runs(NAME PROGRAM RANKS n... [ENVIRONMENT ...] [LABELS ...] [ARGUMENTS ...]) adds further runs of a program.
+function(baton_mpi_runs name program)
+  cmake_parse_arguments(PARSE_ARGV 2 run "" "" "RANKS;ENVIRONMENT;LABELS;ARGUMENTS")
+  foreach(ranks IN LISTS run_RANKS)
+    add_test(NAME ${name}.${ranks} COMMAND baton run -n ${ranks} $<TARGET_FILE:${program}> ${run_ARGUMENTS})
+    set_tests_properties(${name}.${ranks} PROPERTIES TIMEOUT 120 ENVIRONMENT "${run_ENVIRONMENT}" LABELS "${run_LABELS}")
+  endforeach()
+endfunction()
+
+function(baton_mpi_program name suffix)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE baton_harness_${suffix})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_dependencies(${name} baton)
+endfunction()
+
+foreach(suffix abi mpich)
+  add_library(baton_harness_${suffix} STATIC EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/api/harness.cpp)
+  target_include_directories(baton_harness_${suffix} PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(baton_harness_${suffix} PUBLIC baton_mpi_${suffix} GTest::gtest Threads::Threads)
+  target_compile_options(baton_harness_${suffix} PUBLIC -O0)  # the library does the work, and this compiles fastest
+  add_dependencies(baton_harness_${suffix} baton_mpi_bindings)
+endforeach()

@@ -1,0 +1,45 @@
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(GLOB chapters CONFIGURE_DEPENDS table/*.api)
+file(GLOB inputs CONFIGURE_DEPENDS generator/*.py abi/*.txt abi/*.h.in abi/*/*.h.in)
+list(TRANSFORM chapters REPLACE ".*/(.*)\\.api$" "${generated}/bindings/\\1.inc" OUTPUT_VARIABLE bindings)
+add_custom_command(
+  OUTPUT ${generated}/stamp
+  BYPRODUCTS ${bindings} ${generated}/bindings/missing.inc ${PROJECT_BINARY_DIR}/include/mpi.h ${generated}/mpich/mpi.h
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generator --build ${PROJECT_BINARY_DIR}
+  COMMAND ${CMAKE_COMMAND} -E touch ${generated}/stamp
+  DEPENDS ${chapters} ${inputs}
+  COMMENT "Generating mpi.h and the bindings")
+add_custom_target(baton_mpi_bindings DEPENDS ${generated}/stamp)
+
+# Compiles the layer for one ABI, as the library baton_mpi_<suffix>. Programs that link it get that ABI's mpi.h.
+function(baton_mpi_library suffix abi header_folder)
+  set(target baton_mpi_${suffix})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp abi/${abi}/*.cpp)
+  add_library(${target} SHARED ${sources})
+  add_dependencies(${target} baton_mpi_bindings)
+  target_include_directories(${target} PUBLIC ${header_folder} PRIVATE ${generated})
+  target_link_libraries(${target} PRIVATE baton_engine)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,-z,nodelete)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports} ${ARGN})
+  if(NOT BATON_SANITIZE)
+    # Loading the shared C++ runtime would be most of a C program's start-up.
+    target_link_options(${target} PRIVATE -static-libstdc++)
+  endif()
+endfunction()
+
+baton_mpi_library(abi standard ${PROJECT_BINARY_DIR}/include OUTPUT_NAME mpi_abi SOVERSION 1)
+
+set(mpich_folder ${PROJECT_BINARY_DIR}/lib/mpich)
+baton_mpi_library(mpich mpich ${generated}/mpich OUTPUT_NAME mpi SOVERSION 12 LIBRARY_OUTPUT_DIRECTORY ${mpich_folder})
+
+# The loader knows a library by its inode, so all these names load one copy. The companions' names are here for the
+# C and C++ programs that list them without calling them.
+file(MAKE_DIRECTORY ${mpich_folder})
+file(CREATE_LINK libmpi.so.12 ${mpich_folder}/libmpi.so.0 SYMBOLIC)
+foreach(name mpich mpicxx mpichcxx mpifort mpichfort)
+  file(CREATE_LINK libmpi.so.12 ${mpich_folder}/lib${name}.so.12 SYMBOLIC)
+  file(CREATE_LINK libmpi.so.12 ${mpich_folder}/lib${name}.so SYMBOLIC)
+endforeach()

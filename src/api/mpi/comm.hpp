@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "api/mpi/attributes.hpp"
+#include "api/mpi/failure.hpp"
+#include "api/mpi/handle.hpp"
+#include "api/mpi/info.hpp"
+#include "communicator/communicator.hpp"
+
+namespace baton::mpi {
+
+// An operation that outlives its call keeps a reference, because the program may free the handle meanwhile.
+class Comm final : public ErrorScope, public communicator::Communicator {
+ public:
+  static constexpr HandleKind kKind = HandleKind::kComm;
+  using Handle = MPI_Comm;
+
+  explicit Comm(Communicator&& communicator) : Communicator(std::move(communicator)) {}
+
+  [[nodiscard]] HandleBits handle_bits() const override { return bits_of(handle); }
+
+  MPI_Comm handle = MPI_COMM_NULL;
+  os::Ref<const os::Counted> topology;  // set before the handle is returned, and shared with duplicates
+  Attributes attributes;
+  Info hints;
+  std::string name;  // under object_lock
+};
+
+// Gives a new communicator its handle and its parent's error handler; MPI_COMM_NULL where there is none.
+MPI_Comm publish(std::optional<communicator::Communicator> communicator, const Comm& parent);
+
+}  // namespace baton::mpi

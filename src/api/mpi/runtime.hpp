@@ -1,0 +1,29 @@
+// The one engine of the process, and where the process is between MPI_Init and MPI_Finalize.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace baton::message {
+class Engine;
+}
+
+namespace baton::mpi {
+
+// Raw storage, so that reaching the engine needs neither a pointer nor a guard.
+[[gnu::visibility("hidden")]] extern std::byte engine_storage[];
+
+// Valid once a communicator has resolved, or require_running() has returned. It is never destroyed.
+inline message::Engine& engine() { return *static_cast<message::Engine*>(static_cast<void*>(engine_storage)); }
+
+enum class Phase : std::uint8_t { kBeforeInit, kRunning, kFinalized };
+inline constinit std::atomic<Phase> phase{Phase::kBeforeInit};
+
+// For messages. Negative until this process has joined its job.
+inline constinit int world_rank = -1;
+
+// Throws before MPI_Init and after MPI_Finalize.
+void require_running();
+
+}  // namespace baton::mpi
