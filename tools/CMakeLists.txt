@@ -10,15 +10,34 @@ endfunction()
 
 add_subdirectory(audit)
 
+add_library(baton_installation OBJECT installation.cpp)
+target_include_directories(baton_installation PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(baton_installation PUBLIC baton_headers)
+
 file(GLOB launch_sources CONFIGURE_DEPENDS launch/*.cpp)
-add_library(baton_launch OBJECT installation.cpp ${launch_sources})
-target_include_directories(baton_launch PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(baton_launch PUBLIC baton_headers)
+add_library(baton_launch OBJECT ${launch_sources})
+target_link_libraries(baton_launch PUBLIC baton_installation)
 
 add_executable(baton baton.cpp)
-target_link_libraries(baton PRIVATE baton_launch baton_bootstrap baton_os)
+target_link_libraries(baton PRIVATE baton_launch baton_installation baton_bootstrap baton_os)
 if(NOT BATON_SANITIZE)
   target_link_options(baton PRIVATE -static)
 endif()
 add_dependencies(baton baton_audit)
 baton_other_names(baton mpiexec mpirun)
+
+find_package(CLI11 REQUIRED)
+file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
+add_executable(baton-commands ${command_sources})
+target_link_libraries(baton-commands PRIVATE baton_launch baton_installation baton_engine CLI11::CLI11)
+set_target_properties(baton-commands PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+set_source_files_properties(commands/main.cpp PROPERTIES COMPILE_OPTIONS -O0)  # CLI11 is slow to optimise
+
+add_executable(mpicc mpicc.cpp)
+target_link_libraries(mpicc PRIVATE baton_installation baton_os)
+baton_other_names(mpicc mpicxx mpic++)
+
+# The programs find the rest of the tree from where they are, so it is installed as it was built.
+install(DIRECTORY ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/lib
+                  ${PROJECT_BINARY_DIR}/libexec
+        DESTINATION . USE_SOURCE_PERMISSIONS)
