@@ -25,3 +25,10 @@ function(baton_threads_test name)
 endfunction()
 
 include(${CMAKE_CURRENT_LIST_DIR}/mpi_testing.cmake)
+
+# The unittest module <name>.py of the current folder. It finds the build through the environment.
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+function(baton_python_test name)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "TESTED_BUILD=${PROJECT_BINARY_DIR}")
+endfunction()

@@ -1,0 +1,55 @@
+# Short names for CMake's commands. `make help` lists them.
+BUILD ?= build
+PREFIX ?= /usr/local
+SANITIZE ?=
+
+BUILD_PACKAGES = g++ cmake ninja-build python3 libcli11-dev libfmt-dev libhwy-dev
+TEST_PACKAGES = $(BUILD_PACKAGES) libgtest-dev librapidcheck-dev libmpich-dev util-linux
+LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy shellcheck python3-venv git
+
+CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DBATON_SANITIZE=$(SANITIZE)
+CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+
+.PHONY: all install demo test test-threads sanitize lint outside clean help with-tests
+.NOTPARALLEL:
+
+all: ## Build build/bin and build/lib
+	@[ -f $(BUILD)/build.ninja ] || $(CONFIGURE) -DBATON_TESTS=OFF
+	cmake --build $(BUILD)
+
+install: all ## Copy them to PREFIX
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+demo: ## Install what is missing, build, and run the halo exchange
+	@scripts/install-packages $(BUILD_PACKAGES)
+	@$(MAKE) --no-print-directory all
+	$(BUILD)/bin/baton run -n 2 $(BUILD)/examples/halo
+
+with-tests:
+	@scripts/install-packages $(TEST_PACKAGES)
+	@$(CONFIGURE) -DBATON_TESTS=ON
+
+test: with-tests all ## Install what is missing, build, and run the tests
+	$(CTEST)
+
+test-threads: with-tests
+	cmake --build $(BUILD) --target threads_tests
+	$(CTEST) -L threads
+
+sanitize: ## Run the tests under ASan and UBSan, and those with threads under TSan
+	$(MAKE) test BUILD=$(BUILD)-asan SANITIZE=address,undefined
+	$(MAKE) test-threads BUILD=$(BUILD)-tsan SANITIZE=thread
+
+lint: with-tests all ## Check format, layers, C++, Python and shell
+	@scripts/install-packages $(LINT_PACKAGES)
+	scripts/lint $(BUILD)
+
+outside: all ## Install other people's MPI benchmarks, and run them on Baton
+	@scripts/install-packages netpipe-mpich2
+	scripts/outside.py $(BUILD)/bin/baton
+
+clean: ## Remove everything that was built
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10

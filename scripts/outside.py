@@ -1,0 +1,91 @@
+#!/usr/bin/env python3
+"""Runs other people's prebuilt MPI programs on Baton, unmodified, and checks what they report.
+
+The Intel MPI Benchmarks and the OSU Micro-Benchmarks are installed from conda-forge with micromamba into $MPI_PEERS
+(default ~/.cache/mpi-peers). NetPIPE is Debian's netpipe-mpich2.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+PEERS = Path(os.environ.get("MPI_PEERS", Path.home() / ".cache/mpi-peers"))
+TIME_LIMIT_SECONDS = 120
+
+OSU_PAIRS = ["latency", "latency_mp", "latency_mt", "bw", "bibw", "mbw_mr", "multi_lat"]
+OSU_PERSISTENT = ["latency", "bw", "bibw"]
+OSU_COLLECTIVES = ["allgather", "allgatherv", "allreduce", "alltoall", "alltoallv", "alltoallw", "bcast", "gather"]
+OSU_COLLECTIVES += ["gatherv", "reduce", "reduce_scatter", "reduce_scatter_block", "scatter", "scatterv"]
+
+
+@dataclass
+class Check:
+    program: Path
+    ranks: int
+    arguments: list[str]
+    sign_of_success: str  # in the output
+    times: int = 1  # at least
+
+
+def installed(folder: str, package: str) -> Path:
+    prefix = PEERS / folder
+    if not (prefix / "bin/mpiexec").exists():
+        if shutil.which("micromamba") is None:
+            sys.exit(f"micromamba is needed to install {package} from conda-forge")
+        subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package], check=True)
+    return prefix
+
+
+def checks() -> Iterator[Check]:
+    intel = installed("impi", "impi_rt") / "bin"
+    osu = installed("mvapich", "mvapich") / "libexec/osu-micro-benchmarks/mpi"
+    briefly = ["-i", "2", "-x", "1"]
+    validated = ["-c", *briefly, "-m", str(1 << 20)]
+
+    yield Check(Path("/usr/bin/NPmpich2"), 2, ["-i", "-n", "3", "-u", str(1 << 20)], "Integrity check passed", 36)
+    for name in OSU_PAIRS:
+        yield Check(osu / f"pt2pt/osu_{name}", 2, validated, "Pass")
+    for name in OSU_PERSISTENT:
+        yield Check(osu / f"pt2pt/persistent/osu_{name}_persistent", 2, validated, "Pass")
+    for ranks in (2, 7):
+        for name in ("IMB-MPI1", "IMB-P2P"):
+            yield Check(intel / name, ranks, ["-iter", "3", "-msglog", "0:20"], "All processes entering MPI_Finalize")
+        yield Check(osu / "collective/osu_barrier", ranks, briefly, "Avg Latency")
+        for name in OSU_COLLECTIVES:
+            yield Check(osu / f"collective/osu_{name}", ranks, validated, "Pass")
+
+
+def passes(baton: Path, check: Check) -> bool:
+    command = [str(baton), "run", "--timeout", str(TIME_LIMIT_SECONDS), "-n", str(check.ranks), str(check.program)]
+    command += check.arguments
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory() as scratch:  # NetPIPE writes a file
+        done = subprocess.run(command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    output = (done.stdout + done.stderr).decode(errors="replace")
+    passed = done.returncode == 0 and output.count(check.sign_of_success) >= check.times and "Fail" not in output
+    verdict = "pass" if passed else "FAIL"
+    print(f"{verdict}  {check.program.name:28}{check.ranks} ranks {time.monotonic() - start:6.1f} s", flush=True)
+    if not passed:
+        print(f"exit status {done.returncode} from {' '.join(command)}", *output.splitlines()[-10:], sep="\n    ")
+    return passed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("baton", type=Path)
+    parser.add_argument("only", nargs="?", default="", help="run the programs whose names contain this")
+    options = parser.parse_args()
+    results = [passes(options.baton.resolve(), check) for check in checks() if options.only in check.program.name]
+    print(f"{sum(results)} of {len(results)} runs passed")
+    return int(not results or not all(results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

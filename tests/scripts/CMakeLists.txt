@@ -1,0 +1,1 @@
+baton_python_test(test_check_layers)
