@@ -1,0 +1,1 @@
+baton_unit_test(bootstrap_test bootstrap_test.cpp)
