@@ -15,7 +15,7 @@ namespace baton::launch {
 namespace {
 
 os::Setting default_binding("BATON_BIND", os::Setting::Type::kChoice, "auto",
-                            "What the launcher binds each rank to when --bind-to is not given",
+                            "What the launcher binds each rank to when --bind-to is not given.",
                             "auto|none|hwthread|core|package");  // in the order of Binding
 
 // The words not yet read, and what has been gathered from the others.
@@ -149,7 +149,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"cpus-per-proc cpus-per-rank", "", "", [](Parser& parser) { parser.plan.cores_per_rank = parser.count(); }},
     {"report-bindings", "--report-bindings", "Print each rank's processors",
      [](Parser& parser) { parser.plan.report_bindings = true; }},
-    {"ppn N npernode perhost", "-ppn N", "The number of ranks, when -n is not given",
+    {"ppn N npernode perhost", "-ppn N", "The number of ranks, when -n is not given.",
      [](Parser& parser) { parser.ranks_per_node = parser.count(); }},
     {"host hosts H", "-host LIST", "Hosts, which must all be this machine",
      [](Parser& parser) { parser.slots = slots_in_host_list(parser.value()); }},

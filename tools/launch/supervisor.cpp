@@ -20,7 +20,7 @@ namespace baton::launch {
 namespace {
 
 os::Setting grace_seconds("BATON_GRACE_SECONDS", os::Setting::Type::kNumber, "2",
-                          "How long ranks have to exit after the launcher is interrupted, before they are killed");
+                          "How long ranks have to exit after the launcher is interrupted, before they are killed.");
 
 // After a fault, the other ranks have this long to print their own last words: often all fail alike, and one explains.
 constexpr os::Nanoseconds kLastWords = 200 * os::kMillisecond;
