@@ -71,7 +71,7 @@ class Supervisor {
       kill_job();
       throw;
     }
-    const Verdict verdict = own_verdict_.value_or(roster_.verdict());
+    Verdict verdict = own_verdict_.value_or(roster_.verdict());
     if (verdict.fatal) kill_job();
     while (!output_.finished() && !interrupted_) step();
     output_.write_ready();
