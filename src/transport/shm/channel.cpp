@@ -1,10 +1,14 @@
 #include "transport/shm/channel.hpp"
 
+#include "os/settings.hpp"
+
 namespace baton::transport::shm {
 namespace {
 
 // Below this, the fence after streaming stores costs more than fetching the lines does.
 constexpr std::size_t kLeastStreamed = 8 << 10;
+
+os::Counter unwatched("channels_unwatched", "Times that a silent peer was dropped from those polled.");
 
 Pair& pair_in(const os::Mapping& mapping) { return *reinterpret_cast<Pair*>(mapping.data()); }
 int side(int writer, int reader) { return writer <= reader ? 0 : 1; }
@@ -84,6 +88,7 @@ void Channel::age() {
   } else {
     interest_ = Interest::kNone;
     port_.unwatch(member_);
+    unwatched.add();
   }
 }
 

@@ -1,0 +1,333 @@
+// The races of docs/protocol.md, each forced by stepping two real engines from one thread.
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include "message/exchange.hpp"
+
+namespace baton::testing {
+namespace {
+
+using message::kAnyPeer;
+using message::kAnyTag;
+using message::Outcome;
+using message::Request;
+using message::SendMode;
+
+class Race : public ::testing::Test {
+ protected:
+  Request* send(const Bytes& data, int tag = 0, SendMode mode = SendMode::kStandard) {
+    return sender.start_send({kContext, tag, 1}, buffer_of(data), mode);
+  }
+  Request* receive(Bytes& data, int tag = 0, int source = 0) {
+    return receiver.start_receive({kContext, tag, source}, buffer_of(data));
+  }
+  void settle() {
+    for (int round = 0; round < 500; ++round) world.poll();
+  }
+  Outcome outcome(const Request* request) {
+    for (int round = 0; round < 100'000 && !request->done(); ++round) world.poll();
+    EXPECT_TRUE(request->done());
+    return request->outcome;
+  }
+  bool direct() { return sender.can_access(1); }
+
+  World world{2};
+  message::Engine& sender = world[0];
+  message::Engine& receiver = world[1];
+  const Bytes small = pattern(100, 1);
+  const Bytes large = pattern(kLarge, 2);
+  Bytes first = blank(kLarge);
+  Bytes second = blank(kLarge);
+  const Bytes untouched = blank(kLarge);
+};
+
+TEST_F(Race, AnEarlyReceiveFillsWhileItsRankMakesNoCall) {
+  const Request* in = receive(first);
+  sender.poll();
+  const Request* out = send(large);
+  work(sender);
+  EXPECT_EQ(out->done(), direct());
+  EXPECT_EQ(starts_with(first, large), direct());
+  EXPECT_EQ(outcome(in).bytes, kLarge);
+  EXPECT_TRUE(starts_with(first, large));
+}
+
+TEST_F(Race, WithoutSpeculationItDoesNot) {
+  const Override off("BATON_SPECULATION", "off");
+  const Request* in = receive(first);
+  const Request* out = send(large);
+  work(sender);
+  EXPECT_FALSE(out->done());
+  EXPECT_TRUE(starts_with(first, untouched));
+  outcome(in);
+  EXPECT_TRUE(starts_with(first, large));
+}
+
+TEST_F(Race, ALateReceivePublishesItsBufferAndCopiesNothing) {
+  const Request* out = send(large);
+  receiver.poll();
+  receive(first);
+  EXPECT_TRUE(starts_with(first, untouched));
+  work(sender);
+  EXPECT_EQ(out->done(), direct());
+  EXPECT_EQ(starts_with(first, large), direct());
+}
+
+TEST_F(Race, AWaitingReceiverReadsWhileTheSenderMakesNoCall) {
+  const Request* out = send(large);
+  const Request* in = receive(first);
+  work(receiver, 2000);
+  EXPECT_EQ(in->done(), direct());
+  outcome(out);
+  outcome(in);
+  EXPECT_TRUE(starts_with(first, large));
+}
+
+TEST_F(Race, AnOfferAndAnEnvelopeThatCrossArePaired) {
+  const std::uint64_t used = counter("offers_used");
+  const Request* in = receive(first);
+  send(large);
+  work(sender);
+  outcome(in);
+  EXPECT_EQ(counter("offers_used"), used + 1);
+  EXPECT_TRUE(starts_with(first, large));
+}
+
+TEST_F(Race, ASmallMessageSpendsAnOfferAndNoLaterSendWritesThere) {
+  const Request* in = receive(first);
+  sender.poll();
+  send(small);
+  const Request* out = send(large);
+  work(sender);
+  EXPECT_FALSE(out->done());
+  EXPECT_EQ(outcome(in).bytes, small.size());
+  EXPECT_TRUE(starts_with(first, small));
+  EXPECT_TRUE(starts_with(std::span(first).subspan(small.size()), std::span(untouched).subspan(small.size())));
+}
+
+TEST_F(Race, ASmallMessageBehindAWriteInFlightGoesToTheNextReceive) {
+  const Request* one = receive(first);
+  const Request* two = receive(second);
+  send(large);
+  work(sender, 2);
+  send(small);
+  EXPECT_EQ(outcome(two).bytes, small.size());
+  EXPECT_EQ(outcome(one).bytes, kLarge);
+  EXPECT_TRUE(starts_with(first, large));
+  EXPECT_TRUE(starts_with(second, small));
+}
+
+TEST_F(Race, NoBytePastTheEndOfAShortBufferIsWritten) {
+  for (const std::size_t capacity : {std::size_t{0}, std::size_t{7}, kLarge / 2 + 3}) {
+    for (const bool receiver_works : {false, true}) {
+      first = untouched;
+      const Request* in = receiver.start_receive({kContext, 0, 0}, datatype::host_bytes(first.data(), capacity));
+      const Request* out = send(large);
+      work(receiver_works ? receiver : sender, 2000);
+      EXPECT_EQ(outcome(in).error, Cause::kTruncated);
+      EXPECT_EQ(in->outcome.bytes, capacity);
+      EXPECT_EQ(outcome(out).error, Cause::kNone);
+      EXPECT_TRUE(starts_with(first, std::span(large).first(capacity)));
+      EXPECT_TRUE(starts_with(std::span(first).subspan(capacity), std::span(untouched).subspan(capacity)));
+    }
+  }
+}
+
+TEST_F(Race, NothingIsWrittenAfterACancelThatSucceeded) {
+  Request* cancelled = receive(first);
+  const Request* next = receive(second);
+  sender.poll();
+  receiver.cancel(*cancelled);
+  ASSERT_TRUE(cancelled->done() && cancelled->outcome.cancelled);
+  send(large);
+  work(sender);
+  outcome(next);
+  EXPECT_TRUE(starts_with(first, untouched));
+  EXPECT_TRUE(starts_with(second, large));
+}
+
+TEST_F(Race, APairedOfferCannotBeCancelledEvenByASmallMessage) {
+  for (const Bytes* data : {&small, &large}) {
+    Request* in = receive(first);
+    sender.poll();
+    send(*data);
+    receiver.cancel(*in);
+    EXPECT_FALSE(outcome(in).cancelled);
+    EXPECT_TRUE(starts_with(first, *data));
+  }
+}
+
+TEST_F(Race, CancelledOffersGiveTheirSlotsBack) {
+  for (int tag = 0; tag < 64; ++tag) {
+    receiver.cancel(*receive(first, tag));
+    world.poll();
+  }
+  const std::uint64_t made = counter("offers_made");
+  for (int tag = 0; tag < 16; ++tag) receive(first, tag);
+  EXPECT_GT(counter("offers_made"), made);
+}
+
+TEST_F(Race, AnEarlierWildcardOrSmallReceiveGetsTheMessage) {
+  const Request* wildcard = receive(first, kAnyTag, kAnyPeer);
+  const Request* named = receive(second);
+  send(large);
+  work(sender);
+  outcome(wildcard);
+  EXPECT_TRUE(starts_with(first, large));
+  EXPECT_FALSE(named->done());
+  EXPECT_TRUE(starts_with(second, untouched));
+
+  Bytes few = blank(8);
+  const Request* narrow = receive(few, 5);
+  receive(second, 5);
+  send(large, 5);
+  work(sender);
+  EXPECT_EQ(outcome(narrow).error, Cause::kTruncated);
+  EXPECT_TRUE(starts_with(second, untouched));
+}
+
+TEST_F(Race, TheSenderWritesNothingOnceTheReceiverHasReadItAll) {
+  if (!direct()) GTEST_SKIP() << "the receiver cannot read without cross-memory attach";
+  const Request* in = receive(first);
+  const Request* out = send(large);
+  work(receiver, 2000);
+  ASSERT_TRUE(in->done());
+  first = untouched;
+  work(sender);
+  EXPECT_TRUE(out->done());
+  EXPECT_TRUE(starts_with(first, untouched));
+}
+
+TEST_F(Race, AnOfferOlderThanTheSendersHistoryResetsAllOffers) {
+  const std::uint64_t resets = counter("offer_resets");
+  const Request* one = receive(first);
+  const Request* two = receive(second);
+  send(small);
+  for (int count = 0; count < 100; ++count) send(small, 1);
+  send(large);
+  work(sender);
+  EXPECT_EQ(counter("offer_resets"), resets + 1);
+  EXPECT_EQ(outcome(one).bytes, small.size());
+  EXPECT_EQ(outcome(two).bytes, kLarge);
+  EXPECT_TRUE(starts_with(second, large));
+}
+
+TEST_F(Race, OffersThatAlwaysMissBecomeRareAndRecoverWhenTheyHit) {
+  const std::uint64_t made = counter("offers_made");
+  for (int round = 0; round < 5000; ++round) {
+    Request* in = receive(first);
+    sender.release(send(small));
+    outcome(in);
+    receiver.release(in);
+  }
+  EXPECT_LT(counter("offers_made") - made, 40U);
+
+  const Bytes medium = pattern(message::kEagerLimit + 1, 3);
+  const std::uint64_t used = counter("offers_used");
+  for (int round = 0; round < 400; ++round) {
+    const Request* in = receive(first);
+    send(medium);
+    outcome(in);
+  }
+  EXPECT_GT(counter("offers_used") - used, 100U);
+}
+
+TEST_F(Race, AnUnmatchedSendIsCancelledWithoutTheReceiversHelp) {
+  for (const bool already_arrived : {false, true}) {
+    Request* out = send(small, 0, SendMode::kSynchronous);
+    if (already_arrived) receiver.poll();
+    sender.cancel(*out);
+    EXPECT_TRUE(out->done() && out->outcome.cancelled);
+    receiver.poll();
+    EXPECT_FALSE(receiver.probe({kContext, kAnyTag, kAnyPeer}));
+  }
+}
+
+TEST_F(Race, ASynchronousSendEndsOnlyOnceMatched) {
+  for (const std::size_t size : {0, 8, 5000}) {
+    const Bytes data = pattern(size, 4);
+    const Request* out = send(data, 0, SendMode::kSynchronous);
+    settle();
+    EXPECT_FALSE(out->done());
+    const Request* in = receive(first);
+    outcome(out);
+    EXPECT_EQ(outcome(in).bytes, size);
+    EXPECT_TRUE(starts_with(first, data));
+  }
+}
+
+TEST_F(Race, PastTheBudgetOnlyEnvelopesTravel) {
+  const Override budget("BATON_UNEXPECTED_BUDGET", "100K");
+  const Bytes data = pattern(1000, 5);
+  std::vector<Request*> sends;
+  for (int count = 0; count < 2000; ++count) {
+    sends.push_back(send(data));
+    world.poll();
+  }
+  EXPECT_LT(std::count_if(sends.begin(), sends.end(), [](const Request* one) { return one->done(); }), 200);
+  for (const Request* out : sends) {
+    Bytes in = blank(data.size());
+    outcome(receive(in));
+    outcome(out);
+    ASSERT_TRUE(starts_with(in, data));
+  }
+  send(data, 1);  // its arrival lifts the throttle
+  outcome(receive(first, 1));
+  settle();
+  EXPECT_TRUE(send(data)->done());
+}
+
+TEST_F(Race, MoreSendsThanThereAreClaimsAllArrive) {
+  const int count = transport::shm::kClaims + 100;
+  const Bytes data = pattern(2000, 6);
+  std::vector<Request*> sends;
+  for (int tag = 0; tag < count; ++tag) {
+    sends.push_back(send(data, tag, SendMode::kSynchronous));
+    receiver.poll();
+  }
+  for (int tag = count; tag-- > 0;) {
+    Bytes in = blank(data.size());
+    outcome(receive(in, tag));
+    outcome(sends[tag]);
+    ASSERT_TRUE(starts_with(in, data));
+  }
+}
+
+TEST_F(Race, APeerThatStopsReadingDoesNotHoldUpMessagesToOthers) {
+  World three(3);
+  const Bytes data = pattern(message::kEagerLimit, 7);
+  for (int count = 0; count < 100; ++count) three[0].start_send({kContext, 0, 1}, buffer_of(data));
+  EXPECT_TRUE(three[0].start_send({kContext, 0, 2}, buffer_of(data))->done());
+}
+
+TEST_F(Race, SilentPeersAreNoLongerPolledAndAreStillHeard) {
+  World many(20);
+  for (int round = 0; round < 2; ++round) {
+    for (int rank = 1; rank < many.size(); ++rank) many[rank].send({kContext, 0, 0}, buffer_of(small));
+    for (int rank = 1; rank < many.size(); ++rank) {
+      EXPECT_EQ(many[0].receive({kContext, 0, kAnyPeer}, buffer_of(first)).bytes, small.size());
+    }
+    const std::uint64_t dropped = counter("channels_unwatched");
+    while (counter("channels_unwatched") < dropped + 10) many[0].poll();
+  }
+}
+
+TEST_F(Race, ProcessesOfTwoJobsAttachThroughASegmentOfTheirOwn) {
+  World other(1);
+  const os::Descriptor bridge(memfd_create("bridge", MFD_CLOEXEC));
+  const std::vector<message::ProcessName> names{other[0].name_of(0), sender.name_of(0), sender.name_of(1)};
+  for (message::Engine* engine : {&other[0], &sender, &receiver}) {
+    engine->attach(os::Descriptor(dup(bridge.get())), names);
+  }
+  const Request* out = other[0].start_send({kContext, 0, other[0].peer_named(names[2])}, buffer_of(large));
+  const Request* in = receive(first, 0, kAnyPeer);
+  while (!in->done() || !out->done()) {
+    other.poll();
+    receiver.poll();
+  }
+  EXPECT_EQ(receiver.name_of(in->outcome.peer), names[0]);
+  EXPECT_TRUE(starts_with(first, large));
+}
+
+}  // namespace
+}  // namespace baton::testing
