@@ -97,8 +97,17 @@ class Engine {
 
   // ---- Progress
 
-  void poll() { progress(Effort::kTest); }
+  // One round of progress, by a caller that has other things to do.
+  void poll();
+  // Whether `done()` holds now or after one such round.
+  template <class Done>
+  bool test(Done done) {
+    if (done()) return true;
+    poll();
+    return done();
+  }
   // Makes progress until `done()`, which may look at requests or at shared memory whose writer calls wake().
+  // Once it has returned true it is not called again.
   template <class Done>
   void wait_until(Done done) {
     if (done()) return;
@@ -110,13 +119,17 @@ class Engine {
       if (step == Step::kProgressed) {
         backoff.reset();
       } else if (!backoff.pause()) {
-        sleep(std::ref(done));
+        if (sleep(std::ref(done))) return;
         backoff.reset();
       }
     }
   }
   void wait(const Request& request);
   void add(os::Ref<Task> task);
+  // Another thread may be asleep, waiting for what this one has just done.
+  void wake_other_threads() {
+    if (os::threads_share_engine()) wake(self());
+  }
   // Call before exit: waits for released sends, and for packets that are still queued.
   void drain();
 
@@ -213,11 +226,7 @@ class Engine {
 
   Step progress(Effort effort);
   void note_work(Peer& peer);
-  // Another thread may be asleep, waiting for what this one has just done.
-  void wake_other_threads() {
-    if (os::threads_share_engine()) wake(self());
-  }
-  void sleep(const std::function<bool()>& done);
+  bool sleep(const std::function<bool()>& done);
   template <class Test>
   bool any_watched_peer(Test test);
   void tidy();

@@ -1,4 +1,6 @@
 // The event loop, and waiting on it.
+#include <sched.h>
+
 #include <algorithm>
 
 #include "message/engine.hpp"
@@ -39,6 +41,11 @@ Step Engine::progress(Effort effort) {
     tidy();
   }
   return step;
+}
+
+// A program that spins on a test would otherwise keep the core from the very rank that it is waiting for.
+void Engine::poll() {
+  if (progress(Effort::kTest) != Step::kProgressed && crowded_) sched_yield();
 }
 
 template <class Test>
@@ -84,7 +91,8 @@ void Engine::add(os::Ref<Task> task) {
   wake_other_threads();
 }
 
-void Engine::sleep(const std::function<bool()>& done) {
+bool Engine::sleep(const std::function<bool()>& done) {
+  bool finished = false;
   using transport::shm::Sleep;
   const auto tell_peers = [&](bool asleep) {
     const auto wants_room = [](Peer& other) { return other.sender.wants_room() || !other.outbox.empty(); };
@@ -95,9 +103,11 @@ void Engine::sleep(const std::function<bool()>& done) {
   };
   const auto look = [&] {
     const Step step = progress(Effort::kWait);
-    return done() ? Step::kProgressed : step;
+    finished = done();
+    return finished ? Step::kProgressed : step;
   };
   bedroom_.sleep({tell_peers, look});
+  return finished;
 }
 
 void Engine::drain() {

@@ -16,7 +16,8 @@ Request* Engine::start_send(const Label& label, const datatype::Buffer& buffer, 
   Request& request = new_request(label, buffer);
   request.mode = mode;
   const os::Hold hold(to.lock);
-  if (to.shortcuts_taken == 0 && buffer.bytes <= kEagerLimit) to.read_packets();  // else it would never hear kThrottle
+  if (to.shortcuts_taken++ == 0 && buffer.bytes <= kEagerLimit)
+    to.read_packets();  // else it would never hear kThrottle
   to.sender.start(request);
   note_work(to);
   return &request;
@@ -39,7 +40,8 @@ Request* Engine::start_other_receive(const Label& label, const datatype::Buffer&
   Request& request = new_request(label, buffer);
   const os::Hold hold(from.lock);
   if (may_offer) {
-    from.receiver.post_and_offer(request);
+    // An envelope that is already in the channel crosses the offer. With no offer, it has to be answered from here.
+    if (!from.receiver.post_and_offer(request)) from.read_packets();
   } else {
     from.receiver.post(request);
   }

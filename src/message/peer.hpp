@@ -28,7 +28,7 @@ struct alignas(os::kCacheLine) Peer {
 
   os::Lock lock;
   os::Relaxed<bool> busy;
-  std::uint8_t shortcuts_taken = 0;  // each time this wraps, a call takes the long way, which reads packets
+  std::uint8_t shortcuts_taken = 1;  // each time this wraps, a call takes the long way, which reads packets
   transport::shm::Channel channel;
   Outbox outbox;
   Sender sender;

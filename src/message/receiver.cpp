@@ -29,16 +29,15 @@ bool Receiver::match_unexpected(Request& receive) {
   return arrival != nullptr;
 }
 
-void Receiver::post_and_offer(Request& receive) {
-  if (unexpected_count_ != 0 && match_unexpected(receive)) return;
-  const bool offering = may_offer(receive);
+bool Receiver::post_and_offer(Request& receive) {
+  if (unexpected_count_ != 0 && match_unexpected(receive)) return true;
+  std::optional<Offer> offer = may_offer(receive) ? offerer_.offer(receive) : std::nullopt;
   enqueue(receive);
-  if (!offering) return;
-  if (std::optional<Offer> offer = offerer_.offer(receive)) {
-    offer->destination = destination_for(receive, receive.buffer.bytes, true);
-    outbox_.post_body(kOffer, *offer);
-    offers_made.add();
-  }
+  if (!offer) return false;
+  offer->destination = destination_for(receive, receive.buffer.bytes, true);
+  outbox_.post_body(kOffer, *offer);
+  offers_made.add();
+  return true;
 }
 
 // The sender must be able to repeat the matching, so it must know of every earlier receive that could compete.

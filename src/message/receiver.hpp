@@ -52,8 +52,9 @@ class Receiver {
     if (unexpected_count_ != 0 && match_unexpected(receive)) return;
     enqueue(receive);
   }
-  // The same for a large receive that nobody is waiting for yet, whose buffer it may offer.
-  void post_and_offer(Request& receive);
+  // The same for a large receive that nobody is waiting for yet, whose buffer it may offer. Returns whether
+  // the sender now knows of the receive.
+  bool post_and_offer(Request& receive);
   // Gives a receive an envelope that has been settled.
   void begin(Request& receive, const Envelope& envelope);
   void cancel(Request& receive);

@@ -63,9 +63,9 @@ struct alignas(os::kCacheLine) Request {
   }
 
   std::atomic<State> state{State::kFree};
-  SendMode mode = SendMode::kStandard;
   std::uint8_t offer_slot = kNotOffered;
   std::uint8_t shard = 0;
+  std::uint8_t use = 0;  // like `owner`, for whoever started it
   std::uint32_t index = 0;
   Outcome outcome;
   datatype::Buffer buffer;
@@ -77,6 +77,7 @@ struct alignas(os::kCacheLine) Request {
   os::Ref<os::Counted> owner;          // for whoever started it; dropped at release
 
   std::exception_ptr failure;  // if outcome.error arose in this process, it may be explained here
+  SendMode mode = SendMode::kStandard;
   Transfer transfer;
 };
 

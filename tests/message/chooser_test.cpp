@@ -22,7 +22,8 @@ double mean_time(CopyChooser& chooser, const Costs& costs, int transfers, bool d
 }
 
 TEST(CopyChooser, SettlesOnTheFastestMethodAndSpendsLittleOnTrials) {
-  for (const Costs& costs : {Costs{10'000, 50'000, 80'000}, Costs{80'000, 10'000, 12'000}, Costs{30'000, 80'000, 10'000}}) {
+  for (const Costs& costs :
+       {Costs{10'000, 50'000, 80'000}, Costs{80'000, 10'000, 12'000}, Costs{30'000, 80'000, 10'000}}) {
     CopyChooser chooser;
     mean_time(chooser, costs, 100);
     EXPECT_LT(mean_time(chooser, costs, 10'000), 10'300);

@@ -46,7 +46,8 @@ class Model {
     if (back_read_ < back_.size()) events.push_back({Event::kSenderReads, 0});
     if (cancel_used_) return events;
     for (int send = 0; send < sent_; ++send) {
-      if (sends_[send].paired_with == kNone && sends_[send].matched_by == kNone) events.push_back({Event::kCancelSend, send});
+      if (sends_[send].paired_with == kNone && sends_[send].matched_by == kNone)
+        events.push_back({Event::kCancelSend, send});
     }
     for (int receive = 0; receive < posted_count_; ++receive) {
       if (receives_[receive].is(Request::State::kPosted)) events.push_back({Event::kCancelReceive, receive});
@@ -91,7 +92,8 @@ class Model {
       const Send& send = sends_[index];
       if (send.paired_with != kNone) {
         if (receives_[send.paired_with].outcome.cancelled) return "a paired receive was cancelled";
-        if ((send.matched_by != kNone || quiet) && send.matched_by != send.paired_with) return "paired with the wrong receive";
+        if ((send.matched_by != kNone || quiet) && send.matched_by != send.paired_with)
+          return "paired with the wrong receive";
       } else if (quiet && !was_reset_ && send.matched_an_offer) {
         return "an offer went unpaired";
       }
@@ -115,7 +117,8 @@ class Model {
     sends_[sent_].tag = tag;
     forward_.push_back(sent_);
     pairer_.record(0, tag, sent_);
-    if (const auto offer = pairer_.pair_last()) sends_[sent_].paired_with = static_cast<int>(offer->destination.receive);
+    if (const auto offer = pairer_.pair_last())
+      sends_[sent_].paired_with = static_cast<int>(offer->destination.receive);
     return sends_[sent_++].paired_with;
   }
 
@@ -140,7 +143,8 @@ class Model {
     receive.index = posted_count_++;
     receive.label = {0, kind.tag, kind.source};
     for (Send& send : sends_) {
-      if (send.arrived && !send.cancelled && send.matched_by == kNone && (kind.tag == kAnyTag || kind.tag == send.tag)) {
+      if (send.arrived && !send.cancelled && send.matched_by == kNone &&
+          (kind.tag == kAnyTag || kind.tag == send.tag)) {
         send.matched_by = static_cast<int>(receive.index);
         return 40 + static_cast<int>(&send - sends_.data());
       }

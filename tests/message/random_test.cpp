@@ -62,7 +62,8 @@ class Traffic {
     settle();
   }
 
-  // The reference: in the order of their posting, each receive takes the earliest matching message left from its source.
+  // The reference: in the order of their posting, each receive takes the earliest matching message left from its
+  // source.
   void check() {
     for (const Operation& receive : receives_) {
       ASSERT_TRUE(receive.request->done());
@@ -78,7 +79,8 @@ class Traffic {
         ASSERT_EQ(got.error, expected.size() < send->data.size() ? Cause::kTruncated : Cause::kNone);
       }
       ASSERT_TRUE(starts_with(receive.data, expected));
-      ASSERT_TRUE(starts_with(std::span(receive.data).subspan(expected.size()), blank(receive.data.size() - expected.size())));
+      ASSERT_TRUE(
+          starts_with(std::span(receive.data).subspan(expected.size()), blank(receive.data.size() - expected.size())));
     }
     for (const Operation& send : sends_) {
       ASSERT_TRUE(send.request->done());
@@ -96,7 +98,8 @@ class Traffic {
   }
 
   void start_send(int rank, std::size_t bytes) {
-    Operation& send = sends_.emplace_back(Operation{rank, {context(), below(3), below(kRanks)}, pattern(bytes, random_())});
+    Operation& send =
+        sends_.emplace_back(Operation{rank, {context(), below(3), below(kRanks)}, pattern(bytes, random_())});
     const auto mode = below(8) == 0 ? message::SendMode::kSynchronous : message::SendMode::kStandard;
     send.request = world_[rank].start_send(send.label, buffer_of(send.data), mode);
   }
@@ -107,7 +110,8 @@ class Traffic {
   }
   void cancel_one(std::deque<Operation>& operations) {
     if (operations.empty()) return;
-    Operation& victim = operations[operations.size() - 1 - below(std::min<int>(6, static_cast<int>(operations.size())))];
+    Operation& victim =
+        operations[operations.size() - 1 - below(std::min<int>(6, static_cast<int>(operations.size())))];
     world_[victim.rank].cancel(*victim.request);
   }
   void settle() {

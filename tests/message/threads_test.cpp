@@ -46,7 +46,8 @@ TEST(Threads, PairsOfThreadsExchangeMixedSizes) {
           const std::size_t size = random() % (std::size_t{1} << random() % 21);
           const Bytes out = pattern(size, round + engine.self());
           Bytes in = blank(size);
-          message::Request* receive = engine.start_receive({kContext, tag, round % 3 == 0 ? kAnyPeer : other}, buffer_of(in));
+          message::Request* receive =
+              engine.start_receive({kContext, tag, round % 3 == 0 ? kAnyPeer : other}, buffer_of(in));
           engine.send({kContext, tag, other}, buffer_of(out));
           engine.wait(*receive);
           engine.release(receive);
@@ -75,7 +76,8 @@ TEST(Threads, EachMessageArrivesOnceWhenManyThreadsPostAtOnce) {
       std::vector<message::Request*> requests;
       requests.reserve(numbers.size());
       for (int& number : numbers) {
-        requests.push_back(engine.start_receive({kContext, kAnyTag, kAnyPeer}, datatype::host_bytes(&number, sizeof number)));
+        requests.push_back(
+            engine.start_receive({kContext, kAnyTag, kAnyPeer}, datatype::host_bytes(&number, sizeof number)));
       }
       for (message::Request* request : requests) engine.wait(*request);
       for (const int number : numbers) ++arrivals[number];
@@ -89,7 +91,8 @@ TEST(Threads, CancellingWakesEveryThreadThatSleepsOnAReceive) {
   World world(2);
   Bytes data = blank(kLarge);
   std::array<message::Request*, 3> requests{};
-  for (int tag = 0; tag < 3; ++tag) requests[tag] = world[0].start_receive({kContext, tag, tag == 0 ? kAnyPeer : 1}, buffer_of(data));
+  for (int tag = 0; tag < 3; ++tag)
+    requests[tag] = world[0].start_receive({kContext, tag, tag == 0 ? kAnyPeer : 1}, buffer_of(data));
   const std::uint64_t sleeps = counter("sleeps");
   in_threads(4, [&](int thread) {
     if (thread < 3) {

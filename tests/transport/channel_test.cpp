@@ -14,7 +14,9 @@ using testing::Bytes;
 
 struct End {
   End(const os::Descriptor& segment, int self)
-      : doorbell(std::random_device()()), port(os::Descriptor(dup(segment.get())), 2, self, doorbell), channel(port, 1 - self) {}
+      : doorbell(std::random_device()()),
+        port(os::Descriptor(dup(segment.get())), 2, self, doorbell),
+        channel(port, 1 - self) {}
 
   os::Doorbell doorbell;
   Port port;
@@ -47,7 +49,8 @@ TEST_F(ChannelTest, PacketsArriveWholeAndInOrder) {
       if (slot == nullptr) break;
       const Packet packet = channel.open(*slot);
       const auto& [header, data] = ends[side].expected.front();
-      ASSERT_TRUE(packet.header.type == header.type && packet.header.tag == header.tag && packet.header.context == header.context);
+      ASSERT_TRUE(packet.header.type == header.type && packet.header.tag == header.tag &&
+                  packet.header.context == header.context);
       ASSERT_TRUE(packet.payload.size() == data.size() && testing::starts_with(packet.payload, data));
       channel.consume(*slot);
       ends[side].expected.pop_front();

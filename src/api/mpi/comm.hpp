@@ -7,6 +7,7 @@
 #include "api/mpi/failure.hpp"
 #include "api/mpi/handle.hpp"
 #include "api/mpi/info.hpp"
+#include "api/mpi/send_buffer.hpp"
 #include "communicator/communicator.hpp"
 
 namespace baton::mpi {
@@ -25,6 +26,7 @@ class Comm final : public ErrorScope, public communicator::Communicator {
   os::Ref<const os::Counted> topology;  // set before the handle is returned, and shared with duplicates
   Attributes attributes;
   Info hints;
+  SendBuffer send_buffer;
   std::string name;  // under object_lock
 };
 
