@@ -1,20 +1,107 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <vector>
+
 #include "api/mpi/attributes.hpp"
+#include "api/mpi/failure.hpp"
 #include "api/mpi/handle.hpp"
 #include "datatype/buffer.hpp"
+#include "datatype/signature.hpp"
+#include "memory/reduce.hpp"
+#include "os/release.hpp"
 
 namespace baton::mpi {
+
+class Datatype;
+
+// A predefined datatype as reductions see it.
+struct BasicType {
+  const char* name;
+  MPI_Datatype handle;
+  memory::Element element;
+  std::uint16_t operators;  // a bit for each memory::Operator that MPI allows on it
+
+  [[nodiscard]] bool allows(memory::Operator op) const { return (operators >> static_cast<int>(op) & 1) != 0; }
+};
+
+// The call that made a datatype, as MPI_Type_get_contents gives it back.
+struct Recipe : os::Counted {
+  explicit Recipe(int which) : combiner(which) {}
+  ~Recipe() override;
+
+  int combiner;
+  std::vector<int> integers;
+  std::vector<MPI_Aint> addresses;
+  std::vector<MPI_Count> large_counts;
+  std::vector<os::Ref<const Datatype>> types;
+};
+
+// All that a constructor decides.
+struct TypeDefinition {
+  datatype::LayoutRef layout{};
+  datatype::SignatureRef signature{};  // null if there is no data
+  const BasicType* basic = nullptr;    // the type of every element, if they all have the same
+  std::size_t alignment = 1;           // the strictest of its elements
+  // Bounds that the program chose outrank those that data implies, in every struct that the type goes into.
+  bool lower_marked = false;
+  bool upper_marked = false;
+  os::Ref<const Recipe> recipe{};  // null for a named type
+};
 
 class Datatype : public os::Counted {
  public:
   static constexpr HandleKind kKind = HandleKind::kDatatype;
   using Handle = MPI_Datatype;
 
-  [[nodiscard]] bool committed() const;
-  [[nodiscard]] datatype::Buffer buffer(const void* address, MPI_Count count) const;
+  explicit Datatype(TypeDefinition definition) : definition_(std::move(definition)) {}
 
+  [[nodiscard]] const TypeDefinition& definition() const { return definition_; }
+  [[nodiscard]] const datatype::Layout& layout() const { return *definition_.layout; }
+  [[nodiscard]] std::size_t size() const { return layout().size(); }
+  [[nodiscard]] std::ptrdiff_t extent() const { return layout().extent(); }
+
+  [[nodiscard]] int combiner() const { return definition_.recipe ? definition_.recipe->combiner : MPI_COMBINER_NAMED; }
+  // Such a type is never freed.
+  [[nodiscard]] bool predefined() const {
+    const int made_by = combiner();
+    return made_by == MPI_COMBINER_NAMED || made_by == MPI_COMBINER_F90_INTEGER || made_by == MPI_COMBINER_F90_REAL ||
+           made_by == MPI_COMBINER_F90_COMPLEX;
+  }
+
+  // The layout is compiled from the start, so committing only permits its use.
+  void commit() { committed_.store(true, std::memory_order_relaxed); }
+  [[nodiscard]] bool committed() const { return committed_.load(std::memory_order_relaxed); }
+
+  // `count` is not negative.
+  [[nodiscard]] datatype::Buffer buffer(const void* address, MPI_Count count) const {
+    // With MPI_BOTTOM, displacements are addresses, and no program has memory in the first page.
+    constexpr std::ptrdiff_t kLowestAddress = 4096;
+    if (address == nullptr && count != 0 && size() != 0 && layout().data_bounds().lower < kLowestAddress) [[unlikely]] {
+      reject(MPI_ERR_BUFFER, "a buffer is a null pointer, but its count is {}", count);
+    }
+    return datatype::items(address, count, layout());
+  }
+
+ private:
+  std::atomic<bool> committed_{false};
+  TypeDefinition definition_;
+
+ public:
+  Handle handle = MPI_DATATYPE_NULL;
+  std::string name;  // under object_lock
   Attributes attributes;
 };
+
+inline Recipe::~Recipe() {
+  for (auto& type : types) os::release_without_recursion(type);
+}
+
+void define_datatypes();
+
+// The named type for MPI_MINLOC and MPI_MAXLOC with these members, or MPI_DATATYPE_NULL.
+MPI_Datatype pair_type_of(const Datatype& value, const Datatype& index);
 
 }  // namespace baton::mpi
