@@ -39,5 +39,6 @@ foreach(suffix abi mpich)
   target_include_directories(baton_harness_${suffix} PUBLIC ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(baton_harness_${suffix} PUBLIC baton_mpi_${suffix} GTest::gtest Threads::Threads)
   target_compile_options(baton_harness_${suffix} PUBLIC -O0)  # the library does the work, and this compiles fastest
+  target_link_options(baton_harness_${suffix} PUBLIC LINKER:--allow-shlib-undefined)
   add_dependencies(baton_harness_${suffix} baton_mpi_bindings)
 endforeach()

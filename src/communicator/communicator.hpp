@@ -17,6 +17,11 @@ enum class Traffic : std::uint8_t {
   kConstruction,     // messages that set up new communicators among some of the members
 };
 
+// Among those that the engine never gives out.
+inline constexpr message::Context kNoContext = 0;
+inline constexpr message::Context kWorldContext = 4;
+inline constexpr message::Context kSelfContext = 8;
+
 // A group with contexts of its own, or two disjoint groups that share them, as one member sees it.
 class Communicator {
  public:

@@ -13,6 +13,11 @@ void reject_rank(int error_class, int rank, const Comm& comm, const char* name) 
          comm.inter() ? "remote group" : "communicator", comm.remote_size() - 1);
 }
 
+std::string_view object_name(std::string_view name) {
+  name = name.substr(0, MPI_MAX_OBJECT_NAME - 1);
+  return name.substr(0, name.find_last_not_of(' ') + 1);
+}
+
 int copy_string(std::string_view text, char* to, int capacity) {
   const std::size_t length = text.copy(to, capacity - 1);
   to[length] = '\0';

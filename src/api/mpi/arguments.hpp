@@ -146,6 +146,9 @@ class Integers {
   bool wide_;
 };
 
+// As much of a name as an object keeps: trailing blanks do not count.
+std::string_view object_name(std::string_view name);
+
 // Copies as much of the text as fits, with a terminator, and returns the length copied.
 int copy_string(std::string_view text, char* to, int capacity);
 

@@ -34,7 +34,7 @@ class Attributes {
 
  private:
   struct Entry {
-    Keyval* key;  // retained
+    Keyval* key;  // the entry owns its handle
     void* value;
   };
 

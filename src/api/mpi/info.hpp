@@ -33,7 +33,4 @@ class Info : public os::Counted {
 
 MPI_Info publish_info(Info::Entries entries);
 
-// Makes MPI_INFO_ENV valid.
-void define_info_env();
-
 }  // namespace baton::mpi

@@ -6,6 +6,7 @@ from table import Function, Parameter
 
 # A call's errors go to the handler of its first parameter of these kinds.
 ERROR_SCOPES = ("comm", "file", "session", "win")
+EXPORT = 'gnu::visibility("default")'
 
 
 def array_argument(parameter: Parameter) -> str:
@@ -75,11 +76,15 @@ def built_body(function: Function, wide: bool) -> list[str]:
         report = "current_error_class()"
     # Ranks are checked against the communicator, and arrays against lengths that have passed their own checks.
     in_order = sorted(converted, key=lambda each: (each[0] is not scope, each[0].length is not None))
+    behaviour = (function.behaviour or "").removesuffix(", wide")
+    names = [f"{parameter.name}_" for parameter, _ in converted]
+    if behaviour != function.behaviour:
+        names.append("true" if wide else "false")
     return [
         *lines,
         "try {",
         *(f"  auto&& {parameter.name}_ = {text};" for parameter, text in in_order),
-        f"  mpi::{function.behaviour}({', '.join(f'{parameter.name}_' for parameter, _ in converted)});",
+        f"  mpi::{behaviour}({', '.join(names)});",
         "  return MPI_SUCCESS;",
         "} catch (...) {",
         f"  return {report};",
@@ -99,10 +104,10 @@ def missing_body(function: Function, wide: bool) -> list[str]:
 def definition(function: Function, wide: bool) -> str:
     body = built_body(function, wide) if function.behaviour else missing_body(function, wide)
     lines = [
-        f"{function.signature(wide, 'P')} {{",
+        f"[[{EXPORT}]] {function.signature(wide, 'P')} {{",
         *(f"  {line}" for line in body),
         "}",
-        f'[[gnu::weak, gnu::alias("P{function.symbol(wide)}")]] {function.signature(wide)};',
+        f'[[{EXPORT}, gnu::weak, gnu::alias("P{function.symbol(wide)}")]] {function.signature(wide)};',
     ]
     if function.abis:
         lines = ["#if " + " || ".join(f"defined(BATON_ABI_{abi.upper()})" for abi in function.abis), *lines, "#endif"]

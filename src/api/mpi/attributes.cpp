@@ -1,0 +1,195 @@
+#include "api/mpi/attributes.hpp"
+
+#include <algorithm>
+#include <climits>
+
+#include "api/mpi/arguments.hpp"
+#include "api/mpi/error_codes.hpp"
+#include "api/mpi/runtime.hpp"
+#include "message/engine.hpp"
+
+namespace baton::mpi {
+
+// The program and every attribute under the key each own its handle, so the handle outlives MPI_Comm_free_keyval.
+class Keyval : public os::Counted {
+ public:
+  static constexpr HandleKind kKind = HandleKind::kKeyval;
+  using Handle = int;
+
+  explicit Keyval(HandleKind kind) : owner_kind(kind) {}
+
+  // Nothing if the duplicate is not to have the attribute.
+  [[nodiscard]] virtual std::optional<void*> copy(HandleBits owner, void* value) const = 0;
+  virtual void destroy(HandleBits owner, void* value) const = 0;
+
+  const HandleKind owner_kind;
+  int handle = MPI_KEYVAL_INVALID;
+  std::atomic<bool> freed{false};
+};
+
+namespace {
+
+template <class Owner>
+using CopyFunction = int(Owner, int, void*, void*, void*, int*);
+template <class Owner>
+using DeleteFunction = int(Owner, int, void*, void*);
+
+template <class Owner>
+class CKeyval final : public Keyval {
+ public:
+  CKeyval(HandleKind kind, CopyFunction<Owner>* on_copy, DeleteFunction<Owner>* on_delete, void* state)
+      : Keyval(kind), on_copy_(on_copy), on_delete_(on_delete), state_(state) {}
+
+  [[nodiscard]] std::optional<void*> copy(HandleBits owner, void* value) const override {
+    if (on_copy_ == nullptr) return std::nullopt;
+    if (bits_of(on_copy_) == bits_of(MPI_COMM_DUP_FN)) return value;  // in some ABIs it is not a function
+    void* result = nullptr;
+    int wanted = 0;
+    check(on_copy_(from_bits<Owner>(owner), handle, state_, value, static_cast<void*>(&result), &wanted), "copy");
+    return wanted != 0 ? std::optional(result) : std::nullopt;
+  }
+
+  void destroy(HandleBits owner, void* value) const override {
+    if (on_delete_ != nullptr) check(on_delete_(from_bits<Owner>(owner), handle, value, state_), "delete");
+  }
+
+ private:
+  void check(int code, const char* which) const {
+    if (code == MPI_SUCCESS) return;
+    reject(class_of_code(code) ? code : MPI_ERR_OTHER, "the {} callback of attribute key {:#x} returned {}", which,
+           bits_of(handle), code);
+  }
+
+  CopyFunction<Owner>* on_copy_;
+  DeleteFunction<Owner>* on_delete_;
+  void* state_;
+};
+
+// Null unless the key is one of the communicators' predefined ones.
+int* predefined_attribute(int key) {
+  static int largest_tag = INT_MAX;
+  static int host = MPI_PROC_NULL;
+  static int io = MPI_ANY_SOURCE;
+  static int clocks_agree = 1;
+  static int application = engine().job().application;
+  static int universe = std::max(engine().job().size, engine().job().cores);
+  switch (key) {
+    case MPI_TAG_UB:
+      return &largest_tag;
+    case MPI_HOST:
+      return &host;
+    case MPI_IO:
+      return &io;
+    case MPI_WTIME_IS_GLOBAL:
+      return &clocks_agree;
+    case MPI_APPNUM:
+      return &application;
+    case MPI_UNIVERSE_SIZE:
+      return &universe;
+    case MPI_LASTUSEDCODE:
+      return &last_used_code();
+    default:
+      return nullptr;
+  }
+}
+
+Keyval& resolve_keyval(int handle, HandleKind owner_kind) {
+  if (handles<Keyval>.find(handle) == nullptr) {
+    require_running();
+    if (predefined_attribute(handle) != nullptr) {
+      reject(MPI_ERR_KEYVAL, "keyval is a predefined key, which can only be read from a communicator");
+    }
+  }
+  auto& key = resolve<Keyval>(handle, "keyval");
+  if (key.owner_kind != owner_kind) reject(MPI_ERR_KEYVAL, "keyval was made for another kind of object");
+  return key;
+}
+
+template <HandleKind kOwnerKind, class Owner>
+void create_keyval(CopyFunction<Owner>* on_copy, DeleteFunction<Owner>* on_delete, int& handle, void* state) {
+  handle = handles<Keyval>.add(os::make_ref<CKeyval<Owner>>(kOwnerKind, on_copy, on_delete, state));
+}
+
+template <HandleKind kOwnerKind>
+void free_keyval(int& handle) {
+  if (resolve_keyval(handle, kOwnerKind).freed.exchange(true)) reject(MPI_ERR_KEYVAL, "keyval has already been freed");
+  handles<Keyval>.remove(std::exchange(handle, MPI_KEYVAL_INVALID));
+}
+
+template <class Object>
+void get_attribute(const Object& object, int key, void*& value, int& found) {
+  int* predefined = Object::kKind == HandleKind::kComm ? predefined_attribute(key) : nullptr;
+  const auto result = predefined != nullptr ? predefined : object.attributes.get(resolve_keyval(key, Object::kKind));
+  found = result ? 1 : 0;
+  if (result) value = *result;
+}
+
+template <class Object>
+void set_attribute(Object& object, int key, void* value) {
+  object.attributes.set(bits_of(object.handle), resolve_keyval(key, Object::kKind), value);
+}
+
+template <class Object>
+void delete_attribute(Object& object, int key) {
+  object.attributes.erase(bits_of(object.handle), resolve_keyval(key, Object::kKind));
+}
+
+}  // namespace
+
+Attributes::~Attributes() {
+  for (const Entry& entry : entries_) handles<Keyval>.remove(entry.key->handle);
+}
+
+std::optional<void*> Attributes::get(const Keyval& key) const {
+  const os::Guard guard(object_lock);
+  const auto found = std::ranges::find(entries_, &key, &Entry::key);
+  return found == entries_.end() ? std::nullopt : std::optional(found->value);
+}
+
+void Attributes::set(HandleBits owner, Keyval& key, void* value) {
+  const os::Ref<Keyval> kept(&key);  // the callback may free it
+  if (const auto old = get(key)) key.destroy(owner, *old);
+  const os::Guard guard(object_lock);
+  const auto found = std::ranges::find(entries_, &key, &Entry::key);
+  if (found != entries_.end()) {
+    found->value = value;
+    return;
+  }
+  entries_.push_back({&key, value});
+  handles<Keyval>.add(kept);
+}
+
+void Attributes::erase(HandleBits owner, const Keyval& key) {
+  const os::Ref<const Keyval> kept(&key);
+  const auto value = get(key);
+  if (!value) return;
+  key.destroy(owner, *value);
+  const os::Guard guard(object_lock);
+  if (std::erase_if(entries_, [&](const Entry& entry) { return entry.key == &key; }) != 0) {
+    handles<Keyval>.remove(key.handle);
+  }
+}
+
+void Attributes::copy_each(HandleBits owner, Attributes& copy) const {
+  std::vector<os::Ref<Keyval>> keys;  // a snapshot, because callbacks may change the attributes
+  {
+    const os::Guard guard(object_lock);
+    for (const Entry& entry : entries_) keys.emplace_back(entry.key);
+  }
+  for (const auto& key : keys) {
+    const auto value = get(*key);
+    if (const auto copied = value ? key->copy(owner, *value) : std::nullopt) copy.set(owner, *key, *copied);
+  }
+}
+
+void Attributes::erase_each(HandleBits owner) {
+  const auto newest = [this] {
+    const os::Guard guard(object_lock);
+    return os::Ref<Keyval>(entries_.empty() ? nullptr : entries_.back().key);
+  };
+  while (const auto key = newest()) erase(owner, *key);
+}
+
+}  // namespace baton::mpi
+
+#include "bindings/attributes.inc"

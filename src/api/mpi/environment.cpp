@@ -1,0 +1,168 @@
+#include "api/mpi/environment.hpp"
+
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+#include <unordered_set>
+
+#include "api/mpi/arguments.hpp"
+#include "api/mpi/runtime.hpp"
+#include "message/engine.hpp"
+#include "os/clock.hpp"
+#include "os/text.hpp"
+
+namespace baton::mpi {
+namespace {
+
+utsname system_names() {
+  utsname names{};
+  uname(&names);
+  return names;
+}
+
+const char* name_of_thread_level(int level) {
+  if (level == MPI_THREAD_SINGLE) return "MPI_THREAD_SINGLE";
+  if (level == MPI_THREAD_FUNNELED) return "MPI_THREAD_FUNNELED";
+  return level == MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED" : "MPI_THREAD_MULTIPLE";
+}
+
+void get_version(int& version, int& subversion) {
+  version = MPI_VERSION;
+  subversion = MPI_SUBVERSION;
+}
+
+void get_library_version(char* text, int& length) {
+  const auto version =
+      fmt::format("Baton {} (MPI {}.{}, {} ABI)", BATON_VERSION, MPI_VERSION, MPI_SUBVERSION, abi::kName);
+  length = copy_string(version, text, MPI_MAX_LIBRARY_VERSION_STRING);
+}
+
+// Programs find their neighbours by this name, so each node that the machine pretends to be has its own.
+void get_processor_name(char* text, int& length) {
+  std::string name = system_names().nodename;
+  if (world_rank >= 0 && engine().job().nodes > 1) name += fmt::format("-{}", engine().node_of(engine().self()));
+  length = copy_string(name, text, MPI_MAX_PROCESSOR_NAME);
+}
+
+double wtime() { return static_cast<double>(os::now()) / os::kSecond; }
+
+double wtick() {
+  timespec resolution{};
+  clock_getres(CLOCK_MONOTONIC, &resolution);
+  return static_cast<double>(resolution.tv_sec * os::kSecond + resolution.tv_nsec) / os::kSecond;
+}
+
+// It means something only to a profiler that replaces it.
+void pcontrol(int /*level*/) {}
+
+// What MPI_Alloc_mem has handed out. Under object_lock, and never destroyed.
+std::unordered_set<void*>& allocations() {
+  static auto& instance = *new std::unordered_set<void*>;
+  return instance;
+}
+
+void alloc_mem(MPI_Aint size, const Info* info, void*& base) {
+  constexpr std::size_t kHugePage = 2 << 20;
+  const auto bytes = static_cast<std::size_t>(check_not_negative(MPI_ERR_ARG, size, "size"));
+  std::size_t alignment = bytes >= kHugePage ? kHugePage : os::kCacheLine;
+  if (const auto text = info != nullptr ? info->get("mpi_minimum_memory_alignment") : std::nullopt) {
+    const std::int64_t wanted = os::parse_integer(*text).value_or(0);
+    if (wanted <= 0 || !std::has_single_bit<std::uint64_t>(wanted)) {
+      reject(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is '{}', but must be a power of two", *text);
+    }
+    alignment = std::max<std::size_t>(alignment, wanted);
+  }
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, bytes) != 0) reject(MPI_ERR_NO_MEM, "size is {}, which is too much", size);
+  if (bytes >= kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);  // other processes copy from huge pages faster
+  const os::Guard guard(object_lock);
+  allocations().insert(base = memory);
+}
+
+void free_mem(void* base) {
+  {
+    const os::Guard guard(object_lock);
+    if (allocations().erase(base) == 0 && base != nullptr) {
+      reject(MPI_ERR_BASE, "base is {}, which MPI_Alloc_mem did not give or has been freed", base);
+    }
+  }
+  std::free(base);
+}
+
+void abi_get_version(int& major, int& minor) {
+#ifdef MPI_ABI_VERSION
+  major = MPI_ABI_VERSION;
+  minor = MPI_ABI_SUBVERSION;
+#else
+  major = minor = -1;
+#endif
+}
+
+void abi_get_info(MPI_Info& info) {
+  info = publish_info({{"mpi_aint_size", std::to_string(sizeof(MPI_Aint))},
+                       {"mpi_count_size", std::to_string(sizeof(MPI_Count))},
+                       {"mpi_offset_size", std::to_string(sizeof(MPI_Offset))}});
+}
+
+// The Fortran datatypes are those of GNU Fortran, and cannot be changed.
+Info::Entries fortran_properties() {
+  Info::Entries entries = {
+      {"mpi_logical_size", "4"}, {"mpi_integer_size", "4"}, {"mpi_real_size", "4"}, {"mpi_double_precision_size", "8"}};
+  for (const char* type : {"logical1", "logical2", "logical4", "logical8", "logical16", "integer1", "integer2",
+                           "integer4", "integer8", "integer16", "real2", "real4", "real8", "real16", "complex4",
+                           "complex8", "complex16", "complex32", "double_complex"}) {
+    entries.emplace_back(fmt::format("mpi_{}_supported", type), "true");
+  }
+  return entries;
+}
+
+void abi_get_fortran_info(MPI_Info& info) { info = publish_info(fortran_properties()); }
+
+void abi_set_fortran_info(const Info& /*info*/) { reject(MPI_ERR_ABI, "the Fortran properties are already set"); }
+
+void abi_get_fortran_booleans(int size, void* true_value, void* false_value, int& is_set) {
+  static_assert(std::endian::native == std::endian::little);
+  if (size < 1 || size > 16 || !std::has_single_bit<unsigned>(size)) {
+    reject(MPI_ERR_ARG, "logical_size is {}, but must be 1, 2, 4, 8 or 16", size);
+  }
+  std::memset(check_pointer(false_value, "logical_false"), 0, size);
+  std::memset(check_pointer(true_value, "logical_true"), 0, size);
+  *static_cast<char*>(true_value) = 1;
+  is_set = 1;
+}
+
+void abi_set_fortran_booleans(int /*size*/, void* /*true_value*/, void* /*false_value*/) {
+  reject(MPI_ERR_ABI, "the Fortran booleans are already set");
+}
+
+}  // namespace
+
+Info::Entries describe_launch(int argc, char** argv) {
+  const utsname names = system_names();
+  Info::Entries entries = {{"command", argc > 0 && argv != nullptr ? argv[0] : program_invocation_name},
+                           {"host", names.nodename},
+                           {"arch", names.machine},
+                           {"mpi_memory_alloc_kinds", kMemoryKinds}};
+  if (argc > 1 && argv != nullptr) {
+    std::string arguments = argv[1];
+    for (int i = 2; i < argc; ++i) arguments.append(" ").append(argv[i]);
+    entries.emplace_back("argv", arguments.substr(0, MPI_MAX_INFO_VAL));
+  }
+  if (char folder[MPI_MAX_INFO_VAL]; getcwd(folder, sizeof folder) != nullptr) entries.emplace_back("wdir", folder);
+  if (phase != Phase::kBeforeInit) {
+    entries.emplace_back("maxprocs", std::to_string(engine().job().size));
+    entries.emplace_back("thread_level", name_of_thread_level(thread_level));
+    entries.emplace_back("mpi_initial_errhandler", "mpi_errors_are_fatal");
+  }
+  return entries;
+}
+
+}  // namespace baton::mpi
+
+#include "bindings/environment.inc"

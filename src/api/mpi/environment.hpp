@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "api/mpi/info.hpp"
+
+namespace baton::mpi {
+
+// What MPI_INFO_ENV holds. `argv` may be null.
+Info::Entries describe_launch(int argc, char** argv);
+
+// The value of the info key mpi_memory_alloc_kinds.
+inline constexpr const char* kMemoryKinds = "mpi,system";
+
+}  // namespace baton::mpi

@@ -1,0 +1,86 @@
+#include "api/mpi/hardware.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "api/mpi/runtime.hpp"
+#include "collective/collective.hpp"
+#include "communicator/hardware.hpp"
+#include "message/engine.hpp"
+#include "os/text.hpp"
+
+namespace baton::mpi {
+namespace {
+
+constexpr std::string_view kProvider = "hwloc://";
+constexpr const char* kSharedMemory = "mpi_shared_memory";
+
+int own_node() { return engine().node_of(engine().self()); }
+
+// Parts of different nodes get different colours.
+int color_of(int part) { return part == communicator::kSeveralParts ? -1 : part * engine().job().nodes + own_node(); }
+
+Placement guided_placement(const Info* info) {
+  const auto resource = info != nullptr ? info->get(kResourceKey) : std::nullopt;
+  if (!resource) return {};
+  std::string wanted = os::lower_case(os::trim(*resource));
+  if (wanted == kSharedMemory) return {own_node(), *resource};
+  if (wanted.starts_with(kProvider)) wanted.erase(0, kProvider.size());
+  for (std::size_t level = 0; level < communicator::kPartNames.size(); ++level) {
+    if (wanted == os::lower_case(communicator::kPartNames[level]))
+      return {color_of(communicator::locate_process()[level]), *resource};
+  }
+  return {};
+}
+
+// Splits by the largest kind of part that the members do not all share.
+Placement unguided_placement(Comm& comm, Info* info) {
+  communicator::Location mine = communicator::locate_process();
+  std::ranges::transform(mine, mine.begin(), color_of);
+  std::vector<communicator::Location> all(comm.size());
+  collective::allgather(comm.local_team(), "MPI_Comm_split_type", &mine, all.data(), sizeof mine);
+  for (std::size_t level = 0; level < mine.size(); ++level) {
+    if (std::ranges::all_of(all, [&](const communicator::Location& each) { return each[level] == mine[level]; }))
+      continue;
+    Placement placement{mine[level], fmt::format("{}{}", kProvider, communicator::kPartNames[level])};
+    if (info != nullptr && placement.color >= 0) info->set(kResourceKey, placement.resource);
+    return placement;
+  }
+  return {};
+}
+
+void get_hw_resource_info(MPI_Info& info) {
+  const communicator::Location location = communicator::locate_process();
+  Info::Entries entries;
+  for (std::size_t level = 0; level < location.size(); ++level) {
+    entries.emplace_back(fmt::format("{}{}", kProvider, communicator::kPartNames[level]),
+                         location[level] == communicator::kSeveralParts ? "false" : "true");
+  }
+  info = publish_info(std::move(entries));
+}
+
+}  // namespace
+
+Placement choose_placement(Comm& comm, int split_type, Info* info) {
+  switch (split_type) {
+    case MPI_UNDEFINED:
+      return {};
+    case MPI_COMM_TYPE_SHARED:
+      return {own_node(), {}};
+    case MPI_COMM_TYPE_RESOURCE_GUIDED:
+      if (const auto set = info != nullptr ? info->get("mpi_pset_name") : std::nullopt) {
+        return {*set == "mpi://WORLD" ? 0 : *set == "mpi://SELF" ? comm.rank() : -1, {}};
+      }
+      return guided_placement(info);
+    case MPI_COMM_TYPE_HW_GUIDED:
+      return guided_placement(info);
+    case MPI_COMM_TYPE_HW_UNGUIDED:
+      return unguided_placement(comm, info);
+    default:
+      reject(MPI_ERR_ARG, "split_type is {}, which is not one of MPI_COMM_TYPE_*", split_type);
+  }
+}
+
+}  // namespace baton::mpi
+
+#include "bindings/hardware.inc"

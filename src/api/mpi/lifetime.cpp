@@ -1,0 +1,123 @@
+// MPI_Init, MPI_Finalize and MPI_Abort.
+#include <pthread.h>
+
+#include <cstdio>
+#include <new>
+
+#include "api/mpi/arguments.hpp"
+#include "api/mpi/environment.hpp"
+#include "api/mpi/errhandler.hpp"
+#include "api/mpi/group.hpp"
+#include "api/mpi/op.hpp"
+#include "api/mpi/runtime.hpp"
+#include "bootstrap/job.hpp"
+#include "collective/collective.hpp"
+#include "message/engine.hpp"
+#include "os/settings.hpp"
+
+namespace baton::mpi {
+
+alignas(message::Engine) std::byte engine_storage[sizeof(message::Engine)];
+
+namespace {
+
+os::Setting print_counters("BATON_COUNTERS", os::Setting::Type::kSwitch, "off",
+                           "Each rank prints its counters that are not zero in MPI_Finalize.");
+
+pthread_t main_thread;
+
+// Starts what does not depend on MPI_COMM_WORLD, once in the life of the process.
+void start_engine() {
+  [[maybe_unused]] static const bool started = [] {
+    os::load_settings();
+    bootstrap::Job job = bootstrap::join();
+    world_rank = job.rank;
+    new (engine_storage) message::Engine(std::move(job));
+    define_errhandlers();
+    define_empty_group();
+    define_datatypes();
+    define_ops();
+    return true;
+  }();
+}
+
+// After this the process may exit without harming the others.
+void leave_job() {
+  engine().drain();
+  if (print_counters.on()) {
+    std::string text;
+    for (const os::Counter* counter : os::counters()) {
+      if (counter->value() != 0)
+        text += fmt::format("baton: rank {}: {} {}\n", world_rank, counter->name, counter->value());
+    }
+    std::fputs(text.c_str(), stderr);
+  }
+  bootstrap::leave();
+}
+
+void define_comm(MPI_Comm handle, const char* name, message::Context context, message::PeerId first, int size) {
+  auto* comm =
+      new Comm({engine(), context, os::make_ref<communicator::Group>(first, 1, size), engine().self() - first});
+  comm->name = name;
+  handles<Comm>.define(handle, *comm);
+  // Still reachable after MPI_Finalize has taken the handle away.
+  static std::vector<Comm*>& predefined = *new std::vector<Comm*>;
+  predefined.push_back(comm);
+}
+
+// Every level is safe, so the program gets the least one that is as much as it asks for.
+int level_for(int required) {
+  for (const int level : {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED}) {
+    if (required <= level) return level;
+  }
+  return MPI_THREAD_MULTIPLE;
+}
+
+void init_thread(const int* argc, char*** argv, int required, int& provided) {
+  if (phase != Phase::kBeforeInit) reject(MPI_ERR_OTHER, "MPI_Init has already been called");
+  start_engine();
+  provided = thread_level = level_for(required);
+  main_thread = pthread_self();
+  define_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", communicator::kWorldContext, 0, engine().job().size);
+  define_comm(MPI_COMM_SELF, "MPI_COMM_SELF", communicator::kSelfContext, engine().self(), 1);
+  phase = Phase::kRunning;
+  const bool has_arguments = argc != nullptr && argv != nullptr;
+  handles<Info>.define(MPI_INFO_ENV,
+                       *new Info(has_arguments ? describe_launch(*argc, *argv) : describe_launch(0, nullptr)));
+}
+
+void init(const int* argc, char*** argv) {
+  int provided = 0;
+  init_thread(argc, argv, MPI_THREAD_SINGLE, provided);
+}
+
+void finalize() {
+  require_running();
+  Comm& world = *handles<Comm>.find(MPI_COMM_WORLD);
+  handles<Comm>.find(MPI_COMM_SELF)->attributes.clear(MPI_COMM_SELF);
+  world.attributes.clear(MPI_COMM_WORLD);
+  leave_job();
+  handles<Comm>.undefine(MPI_COMM_WORLD);
+  handles<Comm>.undefine(MPI_COMM_SELF);
+  phase = Phase::kFinalized;
+}
+
+void initialized(int& flag) { flag = phase != Phase::kBeforeInit ? 1 : 0; }
+void finalized(int& flag) { flag = phase == Phase::kFinalized ? 1 : 0; }
+
+void query_thread(int& provided) {
+  require_running();
+  provided = thread_level;
+}
+
+void is_thread_main(int& flag) {
+  require_running();
+  flag = pthread_equal(main_thread, pthread_self()) != 0 ? 1 : 0;
+}
+
+void abort(MPI_Comm /*comm*/, int code) { abort_job(code); }
+
+}  // namespace
+}  // namespace baton::mpi
+
+#include "bindings/lifetime.inc"

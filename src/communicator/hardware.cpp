@@ -1,0 +1,50 @@
+#include "communicator/hardware.hpp"
+
+#include <dlfcn.h>
+#include <hwloc.h>
+
+#include <memory>
+
+#include "os/error.hpp"
+
+namespace baton::communicator {
+namespace {
+
+constexpr std::array<hwloc_obj_type_t, kPartNames.size()> kTypes = {
+    HWLOC_OBJ_MACHINE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE, HWLOC_OBJ_L3CACHE,
+    HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L1CACHE, HWLOC_OBJ_CORE,     HWLOC_OBJ_PU};
+
+template <class Function>
+Function* load(const char* name) {
+  static void* const library = dlopen("libhwloc.so.15", RTLD_NOW | RTLD_LOCAL);
+  void* function = library != nullptr ? dlsym(library, name) : nullptr;
+  if (function == nullptr) fail(Cause::kUnsupported, "this needs libhwloc.so.15, which could not be loaded");
+  return reinterpret_cast<Function*>(function);
+}
+
+// Only a macro can take both the type and the name from one word.
+#define BATON_HWLOC(name) load<decltype(hwloc_##name)>("hwloc_" #name)
+
+}  // namespace
+
+Location locate_process() {
+  hwloc_topology_t topology = nullptr;
+  if (BATON_HWLOC(topology_init)(&topology) != 0) fail_with_errno("starting hwloc");
+  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology, BATON_HWLOC(topology_destroy));
+  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> allowed(BATON_HWLOC(bitmap_alloc)(),
+                                                                          BATON_HWLOC(bitmap_free));
+  if (BATON_HWLOC(topology_load)(topology) != 0 ||
+      BATON_HWLOC(get_cpubind)(topology, allowed.get(), HWLOC_CPUBIND_PROCESS) != 0) {
+    fail_with_errno("reading the machine's topology");
+  }
+  const auto is_included = BATON_HWLOC(bitmap_isincluded);
+  Location location{};
+  for (std::size_t level = 0; level < kTypes.size(); ++level) {
+    hwloc_obj_t part = BATON_HWLOC(get_obj_by_depth)(topology, BATON_HWLOC(get_type_depth)(topology, kTypes[level]), 0);
+    while (part != nullptr && is_included(allowed.get(), part->cpuset) == 0) part = part->next_cousin;
+    location[level] = part != nullptr ? static_cast<int>(part->logical_index) : kSeveralParts;
+  }
+  return location;
+}
+
+}  // namespace baton::communicator
