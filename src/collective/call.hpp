@@ -9,6 +9,7 @@
 #include "datatype/buffer.hpp"
 #include "memory/reduce.hpp"
 #include "os/counted.hpp"
+#include "os/error.hpp"
 
 namespace baton::collective {
 
@@ -31,6 +32,12 @@ enum class Pattern : std::uint8_t {
 };
 inline constexpr std::size_t kPatternCount = 12;
 
+enum class Form : std::uint8_t {
+  kBlocking,
+  kNonblocking,  // started once, at once
+  kPersistent,   // started any number of times, in any order with other calls
+};
+
 // One buffer, or a buffer per rank. It owns nothing.
 class Blocks {
  public:
@@ -44,7 +51,7 @@ class Blocks {
   [[nodiscard]] Buffer operator[](int index) const {
     if (each_ != nullptr) return each_[index];
     Buffer block = first_;
-    block.base += index * stride_;
+    block.base = datatype::displaced(block.base, index * stride_);
     return block;
   }
 
@@ -112,5 +119,14 @@ struct Call {
   const Reduction* reduction = nullptr;
   const Neighbourhood* neighbourhood = nullptr;
 };
+
+// Throws unless a block of `sent` bytes is what a block of `room` bytes expects.
+inline void require_fit(std::size_t sent, std::size_t room, bool varying) {
+  if (sent == room || (varying && sent < room)) [[likely]] {
+    return;
+  }
+  fail(sent > room ? Cause::kTruncated : Cause::kMismatch, "this rank sends itself {} bytes, but expects {}", sent,
+       room);
+}
 
 }  // namespace baton::collective

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include "collective/call.hpp"
 #include "collective/team.hpp"
@@ -15,12 +14,6 @@ struct Request;
 }
 
 namespace baton::collective {
-
-enum class Form : std::uint8_t {
-  kBlocking,
-  kNonblocking,  // started once, at once
-  kPersistent,   // started any number of times, in any order with other calls
-};
 
 // Returns when this rank's part is done.
 void run(Team& team, const Call& call);

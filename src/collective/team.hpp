@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "message/label.hpp"
 #include "os/counted.hpp"
@@ -39,6 +39,8 @@ class Team final : public os::Counted {
   [[nodiscard]] std::span<const message::PeerId> peers() const { return local_.peers; }
   [[nodiscard]] std::span<const message::PeerId> remote_peers() const { return remote_.peers; }
   [[nodiscard]] bool has_two_groups() const { return !remote_.peers.empty(); }
+  // "rank 3", or "remote rank 3".
+  [[nodiscard]] std::string describe(message::PeerId peer) const;
 
   // What this layer keeps between calls. It is made by the first.
   [[nodiscard]] TeamState& state() { return state_ ? *state_ : make_state(); }

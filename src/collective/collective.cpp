@@ -1,0 +1,247 @@
+// Takes a call down its route.
+#include "collective/collective.hpp"
+
+#include <cstdio>
+#include <memory>
+#include <vector>
+
+#include "collective/algorithms/algorithms.hpp"
+#include "collective/node/shared_work.hpp"
+#include "collective/node/staged.hpp"
+#include "collective/node/watch.hpp"
+#include "collective/runner.hpp"
+#include "collective/team_state.hpp"
+#include "os/settings.hpp"
+
+namespace baton::collective {
+namespace {
+
+using Path = Route::Path;
+
+os::Setting explain_routes(
+    "BATON_COLLECTIVE_EXPLAIN", os::Setting::Type::kSwitch, "off",
+    "Rank 0 of a group prints which algorithm serves a collective, and why, whenever its size changes.");
+
+// Some ranks finish without hearing from others.
+bool flows_one_way(Pattern pattern) {
+  using enum Pattern;
+  return pattern == kBroadcast || pattern == kGather || pattern == kScatter || pattern == kReduce || pattern == kScan ||
+         pattern == kExclusiveScan;
+}
+
+Path choose_path(const Problem& problem, const Shape& shape, bool blocking) {
+  if (shape.ranks == 1 || !is_close_knit(shape) || an_algorithm_is_forced()) return Path::kMessages;
+  if (!blocking) return suits_shared_work(problem, shape) ? Path::kSharedWork : Path::kMessages;
+  if (suits_stage(problem, shape)) return Path::kStage;
+  // Messages let a sender run many calls ahead, which saves context switches.
+  if (problem.varying || problem.pattern == Pattern::kNeighbours || (shape.crowded && flows_one_way(problem.pattern))) {
+    return Path::kMessages;
+  }
+  return Board::post_size(problem.pattern, problem.bytes, shape.ranks) <= Board::kCapacity ? Path::kBoard
+                                                                                           : Path::kMessages;
+}
+
+void print_route(const Route& route, const Shape& shape, const Name& name) {
+  constexpr std::array kReasons{"", "shared slots, because the ranks share a node and the data fits",
+                                "staged slices, because the ranks share a node and the vector is long",
+                                "shared work, so that ranks that wait can finish it for ranks that compute"};
+  const std::string reason =
+      route.path == Path::kMessages ? explain(route.problem, shape) : kReasons[static_cast<int>(route.path)];
+  const std::string line = fmt::format("baton: {} of {} bytes, ranks {}, nodes {}: {}\n", name.text.data(),
+                                       route.problem.bytes, shape.ranks, shape.nodes, reason);
+  std::fputs(line.c_str(), stderr);
+}
+
+[[gnu::noinline]] void choose_route(Team& team, const Call& call, const Problem& problem, bool blocking) {
+  TeamState& state = team.state();
+  Route& route = state.routes[static_cast<int>(call.pattern)];
+  route = {problem, blocking, choose_path(problem, state.shape, blocking), &choose(problem, state.shape)};
+  state.unconfirmed |= flows_one_way(call.pattern) || problem.bytes == 0;
+  if (explain_routes.on() && team.rank() == 0) print_route(route, state.shape, call.name);
+}
+
+// Both ends of this copy are known here, and no message will compare them.
+inline void check_own_block(const Call& call, int rank) {
+  const bool rooted = call.pattern == Pattern::kGather || call.pattern == Pattern::kScatter;
+  if (call.pattern == Pattern::kAllgather || call.pattern == Pattern::kAlltoall || (rooted && rank == call.root)) {
+    require_fit(call.in[rank].bytes, call.out[rank].bytes, call.varying);
+  }
+}
+
+// Numbers the call, puts it on record, and finds its route.
+inline const Route& enter(Team& team, const Call& call, Form form) {
+  TeamState& state = team.state();
+  if (team.has_two_groups()) [[unlikely]] {
+    // The groups differ in their roots and may differ in their sizes.
+    state.annex.journal.note(team.context(), ++state.calls, {0, 0, call.pattern, form, call.varying}, call.name);
+    static constexpr Route kBetweenGroups{};
+    return kBetweenGroups;
+  }
+  check_own_block(call, team.rank());
+  const Problem problem = problem_of(call, team.size());
+  state.annex.journal.note(team.context(), ++state.calls, {problem.bytes, call.root, call.pattern, form, call.varying},
+                           call.name);
+  const Route& route = state.routes[static_cast<int>(call.pattern)];
+  const bool blocking = form == Form::kBlocking;
+  if (route.problem != problem || route.blocking != blocking || route.algorithm == nullptr) [[unlikely]] {
+    choose_route(team, call, problem, blocking);
+  }
+  return route;
+}
+
+// A tag holds the call's number, so that calls in flight stay apart, and a digest of what it does, so that ranks which
+// disagree stall and are found out rather than take each other's data. Persistent calls can outlive any number of
+// others, and are counted by themselves.
+Ticket ticket_for(Team& team, const Call& call, Form form) {
+  TeamState& state = team.state();
+  const std::uint64_t count = form == Form::kPersistent ? ++state.persistent_calls : state.calls;
+  const int root = team.has_two_groups() ? 0 : call.root;
+  const std::uint32_t digest = (root * kPatternCount + static_cast<int>(call.pattern)) % 251;
+  const std::uint32_t tag = count % (1 << 21) << 10 | static_cast<std::uint32_t>(form) << 8 | digest;
+  return {state.calls, static_cast<std::int32_t>(tag), call.varying, call.reduction};
+}
+
+void record_call(Schedule& schedule, Team& team, const Call& call, const Route& route) {
+  TeamState& state = team.state();
+  const Crew crew{schedule, team.peers(), team.rank(), state.shape, state.nodes ? &*state.nodes : nullptr};
+  if (team.has_two_groups()) {
+    algorithms::between_groups(crew, team.remote_peers(), call);
+  } else {
+    record(crew, call, *route.algorithm);
+  }
+}
+
+void run_schedule(Team& team, Schedule& schedule, const Ticket& ticket) {
+  Runner runner(team, ticket, schedule.resource());
+  runner.begin(schedule);
+  runner.finish();
+}
+
+// Rank 0 finds room for the board, and tells the others where.
+[[gnu::noinline]] void ask_for_board(Team& team) {
+  constexpr std::int32_t kBoardTag = 3 << 8;  // no form has this number
+  TeamState& state = team.state();
+  std::int32_t plot = team.rank() == 0 ? state.annex.lease(team.size(), Board::header_size(team.size())) : kNoPlot;
+  Schedule schedule;
+  algorithms::broadcast_flat({schedule, team.peers(), team.rank(), state.shape},
+                             algorithms::broadcast_of(datatype::host_bytes(&plot, sizeof plot), 0));
+  run_schedule(team, schedule, {state.calls, kBoardTag});
+  state.asked_for_board = true;
+  if (plot != kNoPlot) state.board.emplace(team, Plot(Annex::of(team.engine(), team.peers()[0]), plot));
+}
+
+[[gnu::noinline]] void run_by_messages(Team& team, const Call& call, const Route& route) {
+  Schedule schedule;
+  record_call(schedule, team, call, route);
+  run_schedule(team, schedule, ticket_for(team, call, Form::kBlocking));
+}
+
+class ScheduledPlan final : public Plan {
+ public:
+  ScheduledPlan(Team& team, const Call& call, Form form, const Route& route)
+      : team_(&team),
+        reduction_(call.reduction != nullptr ? *call.reduction : Reduction{}),
+        upcall_(reduction_.upcall),
+        runner_(team, with_own_reduction(ticket_for(team, call, form)), schedule_.resource()) {
+    record_call(schedule_, team, call, route);
+    for (const Step& step : schedule_.steps()) {
+      for (const datatype::Layout* layout : {step.buffer.layout, step.left.layout}) {
+        if (layout != nullptr && (layouts_.empty() || layouts_.back().get() != layout)) layouts_.emplace_back(layout);
+      }
+    }
+    if (route.path == Path::kSharedWork) shared_ = std::make_unique<SharedWork>(team, call, reduction_);
+  }
+
+  message::Request* start() override {
+    phase_ = shared_ ? Phase::kGreeting : Phase::kMessages;
+    if (shared_) shared_->offer();
+    runner_.begin(shared_ ? shared_->greeting() : schedule_);
+    message::Request* request = team_->engine().start_external();
+    if (advance(*request, message::Effort::kTest) != message::Step::kFinished) {
+      team_->engine().add(os::make_ref<Run>(*this, *request));
+    }
+    return request;
+  }
+
+  void check() const override {
+    if (runner_.error()) throw Error(*runner_.error());
+  }
+
+ private:
+  enum class Phase : std::uint8_t { kGreeting, kSharing, kMessages };
+
+  // One start. The plan may be started again before the engine has let go of this.
+  class Run final : public message::Task {
+   public:
+    Run(ScheduledPlan& plan, message::Request& request) : plan_(&plan), request_(request) {}
+    message::Step advance(message::Effort effort) override { return plan_->advance(request_, effort); }
+
+   private:
+    os::Ref<ScheduledPlan> plan_;
+    message::Request& request_;
+  };
+
+  [[nodiscard]] Ticket with_own_reduction(Ticket ticket) const {
+    ticket.reduction = &reduction_;
+    return ticket;
+  }
+
+  message::Step advance(message::Request& request, message::Effort effort) {
+    message::Step step = message::Step::kFinished;
+    try {
+      step = advance_phase(effort);
+    } catch (const Error& error) {
+      runner_.note(error);
+    }
+    if (step == message::Step::kFinished) {
+      if (runner_.error()) request.outcome.error = runner_.error()->cause();
+      team_->engine().finish_external(request);
+    }
+    return step;
+  }
+
+  message::Step advance_phase(message::Effort effort) {
+    if (phase_ == Phase::kSharing) return shared_->advance(effort);
+    const message::Step step = runner_.advance(effort);
+    if (phase_ == Phase::kMessages || step != message::Step::kFinished || runner_.error()) return step;
+    phase_ = shared_->accept() ? Phase::kSharing : Phase::kMessages;
+    if (phase_ == Phase::kSharing) return message::Step::kProgressed;
+    runner_.begin(schedule_);
+    return std::max(runner_.advance(effort), message::Step::kProgressed);
+  }
+
+  os::Ref<Team> team_;
+  Reduction reduction_;
+  os::Ref<const Upcall> upcall_;
+  std::vector<datatype::LayoutRef> layouts_;
+  Schedule schedule_;
+  Runner runner_;
+  std::unique_ptr<SharedWork> shared_;
+  Phase phase_ = Phase::kMessages;
+};
+
+}  // namespace
+
+void run(Team& team, const Call& call) {
+  const Route& route = enter(team, call, Form::kBlocking);
+  if (route.path != Path::kMessages) {
+    TeamState& state = team.state();
+    if (!state.asked_for_board) [[unlikely]] {
+      ask_for_board(team);
+    }
+    if (state.board && route.path == Path::kBoard) return state.board->run(call, route.problem.bytes);
+    if (state.board && run_staged(team, *state.board, call, route.problem.bytes)) return;
+  }
+  run_by_messages(team, call, route);
+}
+
+os::Ref<Plan> plan(Team& team, const Call& call, Form form) {
+  return os::make_ref<ScheduledPlan>(team, call, form, enter(team, call, form));
+}
+
+void audit(Team& team) {
+  if (!team.has_state() || !team.state().unconfirmed) return;
+  if (const std::optional<Error> error = find_mismatch(team, kAnyCall)) throw Error(*error);
+}
+
+}  // namespace baton::collective

@@ -1,0 +1,44 @@
+#include "collective/team.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "collective/team_state.hpp"
+#include "message/engine.hpp"
+
+namespace baton::collective {
+
+Team::Team(message::Engine& engine, message::Context context, Members local, int rank, Members remote)
+    : engine_(engine), context_(context), local_(std::move(local)), remote_(std::move(remote)), rank_(rank) {}
+
+Team::~Team() = default;
+
+std::string Team::describe(message::PeerId peer) const {
+  const auto position = [&](std::span<const message::PeerId> group) {
+    return std::find(group.begin(), group.end(), peer) - group.begin();
+  };
+  const bool local = position(peers()) < size();
+  return local ? fmt::format("rank {}", position(peers())) : fmt::format("remote rank {}", position(remote_peers()));
+}
+
+TeamState& Team::make_state() { return *(state_ = std::make_unique<TeamState>(*this)); }
+
+TeamState::TeamState(const Team& team)
+    : annex(Annex::of(team.engine(), team.engine().self())),
+      shape{team.size(), 1, team.size(), team.engine().crowded()} {
+  const message::Engine& engine = team.engine();
+  const int here = engine.node_of(engine.self());
+  const auto is_here = [&](message::PeerId peer) { return engine.node_of(peer) == here; };
+  if (std::all_of(team.peers().begin(), team.peers().end(), is_here)) return;
+
+  std::vector<int> node_names;
+  for (const message::PeerId peer : team.peers()) node_names.push_back(engine.node_of(peer));
+  shape = nodes.emplace(team.peers(), node_names).shape(shape.crowded);
+}
+
+std::span<Annex* const> TeamState::member_annexes(const Team& team) {
+  while (std::ssize(annexes) < team.size()) annexes.push_back(&Annex::of(team.engine(), team.peers()[annexes.size()]));
+  return annexes;
+}
+
+}  // namespace baton::collective
