@@ -2,3 +2,5 @@ baton_layer(memory)
 
 # A fused multiply-add would round complex products differently from one processor to the next.
 set_source_files_properties(reduce.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+
+include(cuda/kernels.cmake)

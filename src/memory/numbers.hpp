@@ -21,7 +21,7 @@ __extension__ using Quad = __float128;
 struct Half {
   std::uint16_t bits;
 
-  static Half nearest(float value) {
+  static constexpr Half nearest(float value) {
     const auto wide = std::bit_cast<std::uint32_t>(value);
     const std::uint32_t magnitude = wide & 0x7fff'ffff;
     std::uint32_t narrow = 0;
@@ -38,7 +38,7 @@ struct Half {
     return {static_cast<std::uint16_t>((wide >> 16 & 0x8000) | narrow)};
   }
 
-  explicit operator float() const {
+  constexpr explicit operator float() const {
     const std::uint32_t magnitude = bits & 0x7fffU;
     std::uint32_t wide = (magnitude << 13) + kRebias;
     if (magnitude >= 0x7c00) wide += kRebias;
@@ -53,13 +53,13 @@ struct Half {
 struct Bfloat16 {
   std::uint16_t bits;
 
-  static Bfloat16 nearest(float value) {
+  static constexpr Bfloat16 nearest(float value) {
     const auto wide = std::bit_cast<std::uint32_t>(value);
     const bool is_nan = (wide & 0x7fff'ffff) > 0x7f80'0000;
     return {static_cast<std::uint16_t>((is_nan ? wide | kQuietBit : wide + 0x7fff + (wide >> 16 & 1)) >> 16)};
   }
 
-  explicit operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+  constexpr explicit operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
   static constexpr std::uint32_t kQuietBit = 0x40'0000;
 };

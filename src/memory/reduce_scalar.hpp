@@ -14,13 +14,13 @@ template <class Number>
 concept ShortFloat = std::is_same_v<Number, Half> || std::is_same_v<Number, Bfloat16>;
 
 template <class Number>
-bool is_nan(Number number) {
+constexpr bool is_nan(Number number) {
   return number != number;  // NOLINT(misc-redundant-expression): std::isnan does not take a Quad
 }
 
 // Integers that are added or multiplied must be unsigned, so that they wrap.
 template <Operator kOp, class Number>
-Number combine(Number left, Number right) {
+constexpr Number combine(Number left, Number right) {
   using enum Operator;
   using Promoted = decltype(left + 0U);  // 16-bit factors would otherwise overflow an int
   if constexpr (kOp == kSum) return static_cast<Number>(left + right);
@@ -37,12 +37,12 @@ Number combine(Number left, Number right) {
 
 // A float has over twice the digits, so rounding twice gives what rounding once would.
 template <Operator kOp, ShortFloat Number>
-Number combine(Number left, Number right) {
+constexpr Number combine(Number left, Number right) {
   return Number::nearest(combine<kOp>(static_cast<float>(left), static_cast<float>(right)));
 }
 
 template <Operator kOp, class Part>
-Complex<Part> combine(Complex<Part> left, Complex<Part> right) {
+constexpr Complex<Part> combine(Complex<Part> left, Complex<Part> right) {
   static_assert(kOp == Operator::kProduct, "complex sums are sums of their parts");
   using Wide = std::conditional_t<ShortFloat<Part>, float, Part>;
   const auto a = static_cast<Wide>(left.real);
@@ -57,7 +57,7 @@ Complex<Part> combine(Complex<Part> left, Complex<Part> right) {
 }
 
 template <Operator kOp, class Value, class Index>
-Located<Value, Index> combine(Located<Value, Index> left, Located<Value, Index> right) {
+constexpr Located<Value, Index> combine(Located<Value, Index> left, Located<Value, Index> right) {
   const bool tied = left.value == right.value || (is_nan(left.value) && is_nan(right.value));
   if (tied) return right.index < left.index ? right : left;
   const bool beats = kOp == Operator::kMinLoc ? right.value < left.value : left.value < right.value;

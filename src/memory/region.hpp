@@ -1,16 +1,39 @@
 #pragma once
 
+#include <link.h>
+
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
 namespace baton::memory {
 
 enum class Kind : std::uint8_t {
-  kHost,  // the processor can load and store it
+  kHost,    // the processor can load and store it
+  kDevice,  // only the CUDA driver may touch it; managed memory counts
 };
 
-// Which kind of memory an address of this process lies in.
-inline Kind kind_of(const void* /*address*/) { return Kind::kHost; }
+namespace detail {
+
+// The dynamic loader's link from its last library to the next. While that is null, the program has loaded nothing
+// since it was last seen to have no CUDA driver. Until the first look it points to a link that is not null.
+extern constinit std::atomic<link_map* const*> next_library;
+
+Kind ask_kind(const void* address);
+
+}  // namespace detail
+
+// Which kind of memory an address of this process lies in. In a process that uses CUDA, an address that is neither
+// kind, such as a freed device pointer, counts as kDevice: using it then gives an error instead of a crash.
+inline Kind kind_of(const void* address) {
+  if (__atomic_load_n(detail::next_library.load(std::memory_order_relaxed), __ATOMIC_RELAXED) == nullptr) [[likely]] {
+    return Kind::kHost;
+  }
+  return detail::ask_kind(address);
+}
+
+// False if BATON_GPU is off.
+bool devices_enabled();
 
 struct Region {
   std::byte* data = nullptr;

@@ -1,0 +1,87 @@
+// The CUDA driver, if the program has loaded it. Baton never loads or initialises it.
+#pragma once
+
+#include <string_view>
+
+#include "memory/cuda/abi.hpp"
+
+namespace baton::memory::cuda {
+
+class Driver {
+  struct Symbol {
+    template <class Function>
+    operator Function*() const {  // NOLINT(google-explicit-constructor): takes the type of the member that it fills
+      return reinterpret_cast<Function*>(address);
+    }
+    void* address;
+  };
+
+  Symbol find(const char* name);
+
+  void* library_;
+  const char* missing_ = nullptr;
+
+ public:
+  explicit Driver(void* library) : library_(library) {}
+
+  // A function that this driver is too old to have, or null.
+  [[nodiscard]] const char* missing() const { return missing_; }
+
+  Result (*error_text)(Result, const char**) = find("cuGetErrorString");
+  Result (*pointer_attributes)(unsigned, const Attribute*, void**, const void*) = find("cuPointerGetAttributes");
+
+  Result (*current_context)(ContextHandle*) = find("cuCtxGetCurrent");
+  Result (*push_context)(ContextHandle) = find("cuCtxPushCurrent_v2");
+  Result (*pop_context)(ContextHandle*) = find("cuCtxPopCurrent_v2");
+  Result (*context_id)(ContextHandle, std::uint64_t*) = find("cuCtxGetId");
+  Result (*context_device)(int*) = find("cuCtxGetDevice");
+  Result (*retain_primary_context)(ContextHandle*, int) = find("cuDevicePrimaryCtxRetain");
+  Result (*device_uuid)(Uuid*, int) = find("cuDeviceGetUuid_v2");
+
+  Result (*allocate)(void**, std::size_t) = find("cuMemAlloc_v2");
+  Result (*free)(void*) = find("cuMemFree_v2");
+  Result (*allocate_pinned)(void**, std::size_t, unsigned) = find("cuMemHostAlloc");
+  Result (*free_pinned)(void*) = find("cuMemFreeHost");
+  Result (*pin)(void*, std::size_t, unsigned) = find("cuMemHostRegister_v2");
+  Result (*unpin)(void*) = find("cuMemHostUnregister");
+
+  Result (*export_memory)(IpcHandle*, const void*) = find("cuIpcGetMemHandle");
+  Result (*import_memory)(void**, IpcHandle, unsigned) = find("cuIpcOpenMemHandle_v2");
+  Result (*close_import)(void*) = find("cuIpcCloseMemHandle");
+
+  Result (*create_stream)(StreamHandle*, unsigned, int) = find("cuStreamCreateWithPriority");
+  Result (*stream_context)(StreamHandle, ContextHandle*) = find("cuStreamGetCtx");
+  Result (*stream_capture_state)(StreamHandle, int*) = find("cuStreamIsCapturing");
+  Result (*synchronize_stream)(StreamHandle) = find("cuStreamSynchronize");
+  Result (*create_event)(EventHandle*, unsigned) = find("cuEventCreate");
+  Result (*record_event)(EventHandle, StreamHandle) = find("cuEventRecord");
+  Result (*query_event)(EventHandle) = find("cuEventQuery");
+  Result (*synchronize_event)(EventHandle) = find("cuEventSynchronize");
+
+  Result (*copy)(void*, const void*, std::size_t, StreamHandle) = find("cuMemcpyAsync");
+  Result (*copy_2d)(const Copy2d*, StreamHandle) = find("cuMemcpy2DAsync_v2");
+  Result (*call_host)(StreamHandle, void (*)(void*), void*) = find("cuLaunchHostFunc");
+  Result (*wait_for_value)(StreamHandle, const void*, std::uint32_t, unsigned) = find("cuStreamWaitValue32_v2");
+
+  Result (*load_module)(ModuleHandle*, const void*) = find("cuModuleLoadData");
+  Result (*find_function)(FunctionHandle*, ModuleHandle, const char*) = find("cuModuleGetFunction");
+  Result (*launch)(FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, StreamHandle,
+                   void**, void**) = find("cuLaunchKernel");
+};
+
+// Null if the program has not loaded a driver. Once found, it stays loaded.
+const Driver* find_driver();
+
+// Throws if there is none, or if it is too old.
+const Driver& driver();
+
+[[noreturn, gnu::cold]] void fail_in_driver(Result result, std::string_view action);
+
+// Throws "<action>: <the driver's words>".
+inline void check(Result result, std::string_view action) {
+  if (result != Result::kSuccess) [[unlikely]] {
+    fail_in_driver(result, action);
+  }
+}
+
+}  // namespace baton::memory::cuda
