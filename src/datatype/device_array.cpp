@@ -2,81 +2,61 @@
 
 #include <algorithm>
 #include <mutex>
-#include <unordered_map>
+
+#include "datatype/flat.hpp"
 
 namespace baton::datatype {
 namespace {
 
 namespace cuda = memory::cuda;
 
-// Writes a Shape as the words that cuda::View describes. Shared subtrees stay shared.
-class TreeWriter {
- public:
-  explicit TreeWriter(const Shape& root) {
-    node_for(&root);
-    while (!unwritten_.empty()) {
-      const Shape* shape = unwritten_.back();
-      unwritten_.pop_back();
-      write(*shape);
-    }
-  }
-
+struct TreeWords {
   std::vector<std::int64_t> words;
   std::uint32_t bits = 0;
-
- private:
-  std::int64_t node_for(const Shape* shape) {
-    if (shape == nullptr) return 0;
-    const auto [entry, is_new] = nodes_.try_emplace(shape, std::ssize(words));
-    if (is_new) {
-      words.resize(words.size() + cuda::kNodeFields);
-      unwritten_.push_back(shape);
-    }
-    return entry->second;
-  }
-
-  template <class Number>
-  std::int64_t list_of(const std::vector<Number>& numbers) {
-    if (numbers.empty()) return 0;
-    words.insert(words.end(), numbers.begin(), numbers.end());
-    return std::ssize(words) - std::ssize(numbers);
-  }
-
-  void write(const Shape& shape) {
-    std::vector<std::int64_t> bodies;
-    bodies.reserve(shape.shapes.size());
-    for (const auto& body : shape.shapes) bodies.push_back(node_for(body.get()));
-    std::array<std::int64_t, cuda::kNodeFields> node{};
-    node[cuda::kCount] = static_cast<std::int64_t>(shape.count);
-    node[cuda::kPartSize] = shape.form == Shape::Form::kMixed ? 0 : static_cast<std::int64_t>(shape.part_size);
-    node[cuda::kStride] = shape.stride;
-    node[cuda::kBody] = node_for(shape.body.get());
-    node[cuda::kOffsets] = list_of(shape.offsets);
-    node[cuda::kStarts] = list_of(shape.starts);
-    node[cuda::kBodies] = list_of(bodies);
-    std::copy(node.begin(), node.end(), words.begin() + nodes_.at(&shape));
-    for (std::size_t part = 0; part < (shape.form == Shape::Form::kStrided ? 2 : shape.count); ++part) {
-      bits |= static_cast<std::uint32_t>(shape.offset_of(part) | shape.size_of(part));
-    }
-  }
-
-  std::unordered_map<const Shape*, std::int64_t> nodes_;
-  std::vector<const Shape*> unwritten_;
 };
+
+// A layout below its `outer_loops` outermost shapes, as cuda::View describes it: the nodes, root first, then the lists.
+TreeWords tree_words(const Layout& layout, std::size_t outer_loops) {
+  FlatLayout flat = flatten(layout);
+  std::int64_t root = std::ssize(flat.nodes) - 1;
+  for (; outer_loops > 0; --outer_loops) root = flat.nodes[root].body;
+  const auto position = [&](std::int64_t node) { return node == kRunNode ? 0 : (root - node) * cuda::kNodeFields; };
+  const std::int64_t lists = (root + 1) * cuda::kNodeFields;
+
+  TreeWords tree;
+  for (std::int64_t index = root; index >= 0; --index) {
+    const FlatNode& node = flat.nodes[index];
+    const bool listed = node.form != static_cast<std::int64_t>(Shape::Form::kStrided);
+    const bool mixed = node.form == static_cast<std::int64_t>(Shape::Form::kMixed);
+    tree.words.insert(tree.words.end(),
+                      {node.count, mixed ? 0 : node.part_size, node.stride, position(node.body),
+                       listed ? lists + node.offsets : 0, mixed ? lists + node.starts : 0, mixed ? lists + node.bodies : 0});
+    tree.bits |= node.part_size | node.stride;
+    for (std::int64_t part = 0; listed && part < node.count; ++part) {
+      tree.bits |= flat.words[node.offsets + part];
+      if (!mixed) continue;
+      tree.bits |= flat.words[node.starts + part + 1];
+      flat.words[node.bodies + part] = position(flat.words[node.bodies + part]);
+    }
+  }
+  tree.words.insert(tree.words.end(), flat.words.begin(), flat.words.end());
+  return tree;
+}
 
 // The trees last used, by shape and context. An entry keeps its shape alive, and shapes never change.
 class TreeCache {
  public:
-  void attach(const Shape& shape, cuda::Array& array) {
+  template <class Write>
+  void attach(const Shape& shape, cuda::Array& array, Write write) {
     const std::lock_guard guard(mutex_);
     auto found = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
       return entry.shape.get() == &shape && entry.context == array.context;
     });
     if (found == entries_.end()) {
-      TreeWriter writer(shape);
-      auto tree = std::make_shared<const cuda::Tree>(*array.context, std::move(writer.words));
+      TreeWords written = write();
+      auto tree = std::make_shared<const cuda::Tree>(*array.context, std::move(written.words));
       if (entries_.size() == kMostEntries) entries_.pop_back();
-      found = entries_.insert(entries_.end(), {os::Ref<const Shape>(&shape), array.context, tree, writer.bits});
+      found = entries_.insert(entries_.end(), {os::Ref<const Shape>(&shape), array.context, tree, written.bits});
     }
     array.tree = found->tree;
     array.view.tree = found->tree->words();
@@ -106,8 +86,8 @@ cuda::Array device_array(const Buffer& buffer) {
   const Shape* shape = layout.data().shape.get();
 
   cuda::View view{.first = displaced(buffer.base, layout.data().offset)};
-  const bool irregular_item = shape != nullptr && shape->form != Shape::Form::kStrided;
-  if (count > 1 || irregular_item) view.loops[view.depth++] = {layout.size(), count > 1 ? layout.extent() : 0};
+  if (count > 1) view.loops[view.depth++] = {layout.size(), layout.extent()};
+  const std::size_t item_loops = view.depth;
   for (; shape != nullptr && shape->form == Shape::Form::kStrided && view.depth < view.loops.size();
        shape = shape->body.get()) {
     view.loops[view.depth++] = {shape->part_size, shape->stride};
@@ -117,7 +97,7 @@ cuda::Array device_array(const Buffer& buffer) {
   cuda::Array array =
       cuda::Array::of(view, displaced(buffer.base, bounds.lower), displaced(buffer.base, bounds.upper - 1));
   static TreeCache trees;
-  if (shape != nullptr) trees.attach(*shape, array);
+  if (shape != nullptr) trees.attach(*shape, array, [&] { return tree_words(layout, view.depth - item_loops); });
   return array;
 }
 

@@ -49,7 +49,7 @@ constexpr bool visit_pair(Operator op, Visitor& visitor) {
 }  // namespace detail
 
 // Calls visitor.visit<kOp, Number>(), where combine<kOp> on Numbers is the reduction. Returns false instead for
-// numbers wider than 64 bits and for pairs with padding, which are left to the processor.
+// numbers wider than 64 bits, which are left to the processor.
 template <class Visitor>
 constexpr bool visit_reduction(Operator op, Element element, Visitor visitor) {
   using enum Element;
@@ -67,6 +67,9 @@ constexpr bool visit_reduction(Operator op, Element element, Visitor visitor) {
     case kHalfComplex: return visit_complex<Half>(op, visitor);
     case kFloatComplex: return visit_complex<float>(op, visitor);
     case kDoubleComplex: return visit_complex<double>(op, visitor);
+    case kShortInt: return visit_pair<short, int>(op, visitor);
+    case kLongInt: return visit_pair<long, int>(op, visitor);
+    case kDoubleInt: return visit_pair<double, int>(op, visitor);
     case kIntInt: return visit_pair<int, int>(op, visitor);
     case kFloatInt: return visit_pair<float, int>(op, visitor);
     case kFloatFloat: return visit_pair<float, float>(op, visitor);

@@ -1,6 +1,7 @@
 // What Baton keeps inside each of the program's CUDA contexts.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -89,6 +90,21 @@ class Event {
  private:
   Context* context_ = nullptr;
   EventHandle handle_ = nullptr;
+};
+
+// Exists while one of the program's streams waits for Baton. Freeing and unmapping wait for every stream, and would
+// then wait for ever, so they are put off.
+class HeldStream {
+ public:
+  HeldStream() { ++count; }
+  HeldStream(const HeldStream&) = delete;
+  HeldStream& operator=(const HeldStream&) = delete;
+  ~HeldStream() { --count; }
+
+  static bool any() { return count != 0; }
+
+ private:
+  static inline std::atomic<std::size_t> count{0};
 };
 
 // Device memory on the same GPU as a device address. Other processes can map it.

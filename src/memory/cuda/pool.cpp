@@ -69,7 +69,7 @@ void Pool::give_back(Idle block) {
 
 void Pool::trim_to(std::size_t bytes) {
   std::unique_lock guard(mutex_);
-  while (idle_bytes_ > bytes) {
+  while (idle_bytes_ > bytes && !HeldStream::any()) {
     const Idle oldest = idle_.front();
     idle_.erase(idle_.begin());
     idle_bytes_ -= oldest.size;
