@@ -28,9 +28,9 @@ TreeWords tree_words(const Layout& layout, std::size_t outer_loops) {
     const FlatNode& node = flat.nodes[index];
     const bool listed = node.form != static_cast<std::int64_t>(Shape::Form::kStrided);
     const bool mixed = node.form == static_cast<std::int64_t>(Shape::Form::kMixed);
-    tree.words.insert(tree.words.end(),
-                      {node.count, mixed ? 0 : node.part_size, node.stride, position(node.body),
-                       listed ? lists + node.offsets : 0, mixed ? lists + node.starts : 0, mixed ? lists + node.bodies : 0});
+    tree.words.insert(tree.words.end(), {node.count, mixed ? 0 : node.part_size, node.stride, position(node.body),
+                                         listed ? lists + node.offsets : 0, mixed ? lists + node.starts : 0,
+                                         mixed ? lists + node.bodies : 0});
     tree.bits |= node.part_size | node.stride;
     for (std::int64_t part = 0; listed && part < node.count; ++part) {
       tree.bits |= flat.words[node.offsets + part];

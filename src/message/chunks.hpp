@@ -15,6 +15,7 @@ inline constexpr int kTransfersServedAtOnce = 8;
 
 // What to tell the peer so that it can copy directly to or from a buffer, or 0.
 inline std::uint64_t direct_address(const datatype::Buffer& buffer) {
+  if (buffer.kind == memory::Kind::kDevice) return kOnDevice;
   return buffer.plain() ? reinterpret_cast<std::uint64_t>(buffer.base) : 0;
 }
 

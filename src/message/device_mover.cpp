@@ -25,6 +25,8 @@ constexpr os::Nanoseconds kPatience = 20 * os::kMicrosecond;
 constinit std::atomic<os::Nanoseconds> last_seen{0};
 constinit std::atomic<os::Nanoseconds> last_turn{0};
 
+constinit std::atomic<os::Nanoseconds> next_tidying{0};
+
 // Pageable host memory is copied by processors, so both ranks take chunks of a message of this size.
 constexpr std::uint64_t kLeastShared = 2 << 20;
 constexpr std::uint64_t kLeastChunk = 512 << 10;
@@ -236,7 +238,8 @@ class DeviceMover::State {
     return channel_.peer_is_waiting() || (waiting && os::now() - job.began < kPatience);
   }
 
-  static cuda::Event enqueue(cuda::Context& context, const cuda::Cursor& to, const cuda::Cursor& from, ByteRange range) {
+  static cuda::Event enqueue(cuda::Context& context, const cuda::Cursor& to, const cuda::Cursor& from,
+                             ByteRange range) {
     const cuda::Current current(context);
     cuda::enqueue_copy(context, context.background(), to, from, range.size());
     return {context, context.background()};
@@ -382,7 +385,10 @@ DeviceMover::DeviceMover(transport::shm::Channel& channel, Outbox& outbox) : cha
 DeviceMover::~DeviceMover() = default;
 
 DeviceMover::State& DeviceMover::state() {
-  if (!state_) state_ = std::make_unique<State>(channel_, outbox_);
+  if (!state_) {
+    state_ = std::make_unique<State>(channel_, outbox_);
+    next_tidying.store(os::now(), std::memory_order_relaxed);
+  }
   return *state_;
 }
 
@@ -391,6 +397,13 @@ void DeviceMover::note_post() {
   if (now - last_seen.exchange(now, std::memory_order_relaxed) > kLongEnoughForKernel) {
     last_turn.store(now, std::memory_order_relaxed);
   }
+}
+
+bool DeviceMover::tidying_is_due() {
+  const os::Nanoseconds due = next_tidying.load(std::memory_order_relaxed);
+  if (due == 0 || os::now() < due) return false;
+  next_tidying.store(os::now() + os::kMillisecond, std::memory_order_relaxed);
+  return true;
 }
 
 // The envelope does not go through the outbox, so nothing may be left waiting there.

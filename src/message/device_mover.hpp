@@ -23,6 +23,9 @@ class DeviceMover {
   // Call when the program posts a large message on device memory. It needs no lock.
   static void note_post();
 
+  // True once a millisecond at most, and only in a process that has moved device memory.
+  static bool tidying_is_due();
+
   [[nodiscard]] bool in_use() const { return state_ != nullptr; }
 
   // Each tells the peer about a device buffer, ahead of a packet whose address is kOnDevice. A send throws if its

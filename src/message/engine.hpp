@@ -230,6 +230,7 @@ class Engine {
   template <class Test>
   bool any_watched_peer(Test test);
   void tidy();
+  void tidy_devices();
 
   bootstrap::Job job_;
   bool crowded_;

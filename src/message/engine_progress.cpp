@@ -62,7 +62,22 @@ bool Engine::any_watched_peer(Test test) {
   return found;
 }
 
+void Engine::tidy_devices() {
+  const os::Section section;
+  directory_.for_each_group([&](Directory::Group& group) {
+    for (const PeerId id : group.ids) {
+      Peer* other = peers_[id];
+      if (other == nullptr) continue;
+      const os::Hold hold(other->lock);
+      if (!other->devices.in_use()) continue;
+      other->devices.tidy();
+      other->note_work();
+    }
+  });
+}
+
 void Engine::tidy() {
+  if (DeviceMover::tidying_is_due()) tidy_devices();
   int watched = 0;
   directory_.for_each_group([&](Directory::Group& group) { watched += group.port.watched_count(); });
   bool any_abandoned = false;

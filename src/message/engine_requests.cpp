@@ -16,6 +16,7 @@ Request* Engine::start_send(const Label& label, const datatype::Buffer& buffer, 
   Request& request = new_request(label, buffer);
   request.mode = mode;
   const os::Hold hold(to.lock);
+  to.catch_up_for_devices(buffer);
   if (to.shortcuts_taken++ == 0 && buffer.bytes <= kEagerLimit)
     to.read_packets();  // else it would never hear kThrottle
   to.sender.start(request);
@@ -39,6 +40,7 @@ Request* Engine::start_other_receive(const Label& label, const datatype::Buffer&
   Peer& from = peer(label.peer);
   Request& request = new_request(label, buffer);
   const os::Hold hold(from.lock);
+  from.catch_up_for_devices(buffer);
   if (may_offer) {
     // An envelope that is already in the channel crosses the offer. With no offer, it has to be answered from here.
     if (!from.receiver.post_and_offer(request)) from.read_packets();

@@ -17,6 +17,8 @@ bool Peer::read_packets() {
       matched |= taken == Receiver::Taken::kMatched;
     } else if (packet.header.type < kOffer) {
       receiver.take(packet);
+    } else if (packet.header.type == kDevice) {
+      devices.take(packet);
     } else {
       sender.take(packet);
     }
@@ -29,6 +31,7 @@ bool Peer::read_packets() {
 Step Peer::advance(Effort effort) {
   Step step = read_packets() ? Step::kProgressed : Step::kIdle;
   if (!outbox.empty() && outbox.flush()) step = Step::kProgressed;
+  if (devices.in_use()) step = std::max(step, devices.advance());
   if (sender.busy()) step = std::max(step, sender.advance(effort, lock));
   if (receiver.busy()) step = std::max(step, receiver.advance(effort, lock));
   note_work();

@@ -13,13 +13,21 @@ struct alignas(os::kCacheLine) Peer {
   Peer(PeerId id, transport::shm::Port& port, int member, RequestPool& requests, Mailroom& mailroom, bool crowded)
       : channel(port, member),
         outbox(channel),
-        sender(channel, outbox, requests),
-        receiver(id, channel, outbox, requests, mailroom, crowded) {}
+        devices(channel, outbox),
+        sender(channel, outbox, devices, requests),
+        receiver(id, channel, outbox, devices, requests, mailroom, crowded) {}
 
   // Takes packets that have arrived, and returns whether there were any.
   bool read_packets();
   // That, and a share of the work on transfers. It may let go of the lock for a while.
   Step advance(Effort effort);
+  // Call before posting. A GPU can start a copy at once, and so gains from an offer or envelope that is still unread.
+  void catch_up_for_devices(const datatype::Buffer& buffer) {
+    if ((buffer.kind == memory::Kind::kDevice || devices.in_use()) && buffer.bytes > kEagerLimit) [[unlikely]] {
+      if (buffer.kind == memory::Kind::kDevice) DeviceMover::note_post();
+      read_packets();
+    }
+  }
   // Call before letting go of the lock, after anything that may have left work for progress.
   void note_work() {
     busy = sender.busy() || receiver.busy() || !outbox.empty();
@@ -31,6 +39,7 @@ struct alignas(os::kCacheLine) Peer {
   std::uint8_t shortcuts_taken = 1;  // each time this wraps, a call takes the long way, which reads packets
   transport::shm::Channel channel;
   Outbox outbox;
+  DeviceMover devices;
   Sender sender;
   Receiver receiver;
 };

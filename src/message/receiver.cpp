@@ -42,7 +42,8 @@ bool Receiver::post_and_offer(Request& receive) {
 
 // The sender must be able to repeat the matching, so it must know of every earlier receive that could compete.
 bool Receiver::may_offer(const Request& receive) {
-  if (!speculation.on() || !receive.buffer.plain() || !backoff_.allows(receive.label.tag) ||
+  const bool reachable = receive.buffer.contiguous() || receive.buffer.kind == memory::Kind::kDevice;
+  if (!speculation.on() || !reachable || !backoff_.allows(receive.label.tag) ||
       posted_.has_unoffered_rival(receive.label, offerer_.open_count())) {
     return false;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "message/copy_chooser.hpp"
+#include "message/device_mover.hpp"
 #include "message/mailroom.hpp"
 #include "message/outbox.hpp"
 #include "message/progress.hpp"
@@ -28,13 +29,14 @@ inline void deliver(std::span<const std::byte> message, const datatype::Buffer& 
 // The receiving half of the protocol, from one peer. Every call needs that peer's lock.
 class Receiver {
  public:
-  Receiver(PeerId peer, transport::shm::Channel& channel, Outbox& outbox, RequestPool& requests, Mailroom& mailroom,
-           bool crowded)
+  Receiver(PeerId peer, transport::shm::Channel& channel, Outbox& outbox, DeviceMover& devices, RequestPool& requests,
+           Mailroom& mailroom, bool crowded)
       : peer_(peer),
         crowded_(crowded),
         channel_(channel),
         mailroom_(mailroom),
         outbox_(outbox),
+        devices_(devices),
         requests_(requests),
         offerer_(channel.own_offers()) {}
 
@@ -113,6 +115,7 @@ class Receiver {
   PostedReceives posted_;
   RequestQueue moving_;
   Outbox& outbox_;
+  DeviceMover& devices_;
   RequestPool& requests_;
   Offerer offerer_;
   OfferBackoff backoff_;

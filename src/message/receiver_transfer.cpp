@@ -19,6 +19,10 @@ os::Counter bytes_read("bytes_read_directly", "Bytes that this rank, as receiver
 }  // namespace
 
 Destination Receiver::destination_for(Request& receive, std::size_t bytes, bool source_is_plain) {
+  if (receive.buffer.kind == memory::Kind::kDevice) {
+    devices_.describe_receive(receive);
+    return {receive.buffer.bytes, kOnDevice, receive.index, CopyMethod::kCached};
+  }
   const bool plain = source_is_plain && receive.buffer.plain();
   const CopyChooser::Situation situation{bytes, channel_.sharing_is_dear(), plain && channel_.cross_memory().works()};
   CopyMethod method = CopyChooser::guess(situation);
@@ -51,6 +55,7 @@ void Receiver::begin_transfer(Request& receive, const Envelope& envelope, const 
     timed_since_ = from_the_start ? os::now() : 0;
   }
   moving_.push(receive);
+  devices_.begin(receive, DeviceMover::Role::kReceiver, announce.address);
   if (total == 0 || envelope.paired()) finish_if_moved(receive);
 }
 
@@ -82,7 +87,7 @@ Step Receiver::advance(Effort effort, os::Lock& held) {
 }
 
 Step Receiver::serve(Request& receive, Effort effort, os::Lock& held) {
-  const Step step = read_if_wise(receive, effort, held);
+  const Step step = receive.transfer.on_device ? devices_.serve(receive, effort) : read_if_wise(receive, effort, held);
   return finish_if_moved(receive) ? Step::kProgressed : step;
 }
 
@@ -119,6 +124,7 @@ Step Receiver::read_if_wise(Request& receive, Effort effort, os::Lock& held) {
 bool Receiver::finish_if_moved(Request& receive) {
   if (!all_moved(receive.transfer)) return false;
   if (timed_since_ != 0) time_transfer(receive);
+  if (receive.transfer.on_device) devices_.end(receive);
   release_claim(receive.transfer.claim);
   moving_.remove(receive);
   receive.finish();

@@ -26,7 +26,8 @@ struct Transfer {
   std::uint64_t remote_address = 0;  // 0 where this side may not copy directly
   std::uint32_t remote_request = 0;
   CopyMethod method = CopyMethod::kCached;
-  bool copying = false;  // a thread is copying a chunk without the peer's lock
+  bool copying = false;    // a thread is copying a chunk without the peer's lock
+  bool on_device = false;  // the DeviceMover moves it
 
   // The sender's.
   bool paired = false;

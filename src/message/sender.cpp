@@ -62,6 +62,7 @@ bool Sender::announce(Request& send) {
   } packet;  // NOLINT(cppcoreguidelines-pro-type-member-init): only what is filled is sent
   const std::size_t carried = is_carried(send) ? send.buffer.bytes : 0;
   if (carried != 0) datatype::pack(send.buffer, 0, {packet.carried.data(), carried});
+  if (send.buffer.kind == memory::Kind::kDevice && !devices_.describe_send(send)) return false;
   const auto payload = std::as_bytes(std::span(&packet, 1)).first(sizeof(Announce) + carried);
 
   transport::shm::ClaimPool& claims = channel_.port().claims();
@@ -135,6 +136,7 @@ void Sender::begin(Request& send, const Destination& destination) {
   transfer.method = destination.method;
   send.become(State::kMoving);
   moving_.push(send);
+  devices_.begin(send, DeviceMover::Role::kSender, destination.address);
 }
 
 void Sender::cancel(Request& send) {
@@ -163,6 +165,7 @@ Request& Sender::send_named(std::uint32_t index) {
 }
 
 void Sender::finish(Request& send) {
+  if (send.transfer.on_device) devices_.end(send);
   if (send.transfer.claim != nullptr) channel_.port().claims().retire(send.transfer.claim_index);
   send.finish();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "message/device_mover.hpp"
 #include "message/outbox.hpp"
 #include "message/progress.hpp"
 #include "message/request_pool.hpp"
@@ -10,8 +11,8 @@ namespace baton::message {
 // The sending half of the protocol, towards one peer. Every call needs that peer's lock.
 class Sender {
  public:
-  Sender(transport::shm::Channel& channel, Outbox& outbox, RequestPool& requests)
-      : channel_(channel), outbox_(outbox), requests_(requests), pairer_(channel.offers_of_peer()) {}
+  Sender(transport::shm::Channel& channel, Outbox& outbox, DeviceMover& devices, RequestPool& requests)
+      : channel_(channel), outbox_(outbox), devices_(devices), requests_(requests), pairer_(channel.offers_of_peer()) {}
 
   [[nodiscard]] bool busy() const { return !queued_.empty() || !moving_.empty(); }
   // Whether it is held up by a full channel.
@@ -54,6 +55,7 @@ class Sender {
 
   transport::shm::Channel& channel_;
   Outbox& outbox_;
+  DeviceMover& devices_;
   RequestPool& requests_;
   RequestQueue queued_;
   RequestQueue moving_;

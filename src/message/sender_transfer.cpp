@@ -24,7 +24,9 @@ std::uint64_t piece_size(const Transfer& transfer) {
 Step Sender::serve(Request& send, Effort effort, os::Lock& held) {
   Transfer& transfer = send.transfer;
   Step step = Step::kIdle;
-  if (!transfer.owed[0].empty() || !transfer.owed[1].empty()) {
+  if (transfer.on_device) {
+    step = devices_.serve(send, effort);
+  } else if (!transfer.owed[0].empty() || !transfer.owed[1].empty()) {
     step = stage(send);
   } else if (!all_claimed(transfer)) {
     if (effort == Effort::kTest && transfer.remote_address != 0 && channel_.peer_is_waiting()) return Step::kIdle;

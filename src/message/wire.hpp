@@ -29,7 +29,12 @@ enum PacketType : std::uint8_t {
   kRefusal,   // a Refusal
   kThrottle,  // too many unexpected bytes are waiting: send envelopes only
   kResume,
+  // Between two DeviceMovers.
+  kDevice,
 };
+
+// In place of an address: the buffer is in device memory, and a kDevice packet has described it.
+inline constexpr std::uint64_t kOnDevice = 1;
 
 // How a large message moves while both sides are waiting for it.
 enum class CopyMethod : std::uint8_t {

@@ -61,7 +61,9 @@ class Context {
 // Makes a context the calling thread's for a scope.
 class Current {
  public:
-  explicit Current(const Context& context) { check(driver().push_context(context.handle()), "entering a CUDA context"); }
+  explicit Current(const Context& context) {
+    check(driver().push_context(context.handle()), "entering a CUDA context");
+  }
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
   ~Current() {

@@ -79,7 +79,9 @@ class Foreground {
   }
 
   [[nodiscard]] StreamHandle stream() const { return context_.foreground(); }
-  void copy(const Cursor& to, const Cursor& from, std::size_t bytes) { enqueue_copy(context_, stream(), to, from, bytes); }
+  void copy(const Cursor& to, const Cursor& from, std::size_t bytes) {
+    enqueue_copy(context_, stream(), to, from, bytes);
+  }
   Event mark() { return {context_, stream()}; }
   void finish() {
     finished_ = true;
@@ -101,8 +103,8 @@ void upload_in_two_rows(std::span<const std::byte> from, Context& context, std::
   const auto send = [&](std::size_t offset, std::size_t width, std::byte* rows) {
     std::memcpy(rows, from.data() + offset, width);
     std::memcpy(rows + pitch, from.data() + offset + width, width);
-    enqueue_rows(foreground.stream(), {.address = to + offset, .pitch = width}, {.address = rows, .pitch = pitch}, width,
-                 2);
+    enqueue_rows(foreground.stream(), {.address = to + offset, .pitch = width}, {.address = rows, .pitch = pitch},
+                 width, 2);
   };
   send(0, half, stage.data());
   if (from.size() % 2 != 0) send(from.size() - 2, 1, stage.data() + half);

@@ -74,7 +74,8 @@ void reduce(Operator op, Element element, void* out, const void* left, const voi
     const std::span<std::byte> stage(stages.data(), size);
     const std::byte* one = lefts.read(done, stage);
     const std::byte* other = rights.read(done, {stages.data() + chunk, size});
-    reduce_kernel(op, element)(results.device ? stage.data() : results.data + done, one, other, size / size_of(element));
+    reduce_kernel(op, element)(results.device ? stage.data() : results.data + done, one, other,
+                               size / size_of(element));
     if (results.device) upload(stage, *results.device, done);
   }
 }
