@@ -20,14 +20,18 @@ Engine::Engine(bootstrap::Job job)
     : job_(std::move(job)),
       crowded_(job_.size > job_.cores),
       doorbell_(random_number()),
-      bedroom_(doorbell_, crowded_) {
+      bedroom_(doorbell_, crowded_),
+ helper_(job_.cores >= 2 * job_.size, [this] { return help(); }) {
   std::vector<ProcessName> members;
   members.reserve(job_.size);
   for (int rank = 0; rank < job_.size; ++rank) members.push_back({job_.id, rank});
   attach(std::move(job_.segment), members);
 }
 
-Engine::~Engine() { release_abandoned(); }
+Engine::~Engine() {
+  helper_.stop();
+  release_abandoned();
+}
 
 void Engine::attach(os::Descriptor segment, std::span<const ProcessName> members) {
   const os::Guard guard(lock_);

@@ -8,6 +8,7 @@
 
 #include "bootstrap/job.hpp"
 #include "message/directory.hpp"
+#include "message/helper.hpp"
 #include "message/mailroom.hpp"
 #include "message/peer.hpp"
 #include "message/request_pool.hpp"
@@ -62,7 +63,7 @@ class Engine {
 
   Request* start_send(const Label& label, const datatype::Buffer& buffer, SendMode mode = SendMode::kStandard);
   Request* start_receive(const Label& label, const datatype::Buffer& buffer) {
-    if (label.peer == kAnyPeer || buffer.bytes > kEagerLimit) return start_other_receive(label, buffer, true);
+    if (label.peer == kAnyPeer || buffer.bytes > kEagerLimit) return start_other_receive(label, buffer);
     const os::Section section;
     Peer& from = peer(label.peer);
     Request& request = new_request(label, buffer);
@@ -126,6 +127,10 @@ class Engine {
   }
   void wait(const Request& request);
   void add(os::Ref<Task> task);
+  // Call after starting work on this many bytes that the program may not wait for soon.
+  void expect_background_work(std::size_t bytes) {
+    if (bytes >= kLeastForHelper) helper_.engage();
+  }
   // Another thread may be asleep, waiting for what this one has just done.
   void wake_other_threads() {
     if (os::threads_share_engine()) wake(self());
@@ -171,6 +176,8 @@ class Engine {
 
   // How long a blocking receive watches its own channel, and no other, before it posts itself.
   static constexpr int kShortcutSpins = 64;
+  // Smaller transfers take no longer than one of the helper thread's naps.
+  static constexpr std::size_t kLeastForHelper = 1 << 20;
 
   transport::shm::Port& home() { return directory_.home(); }
   // Inside a Section.
@@ -194,16 +201,14 @@ class Engine {
   bool try_receive(const Label& label, const datatype::Buffer& buffer, Outcome& outcome) {
     const os::Section section;
     Peer& from = peer(label.peer);
-    const os::Hold hold(from.lock);
-    if (!from.receiver.has_nothing_queued() || ++from.shortcuts_taken == 0) return false;
-    const transport::shm::Slot* slot = from.channel.next();
-    if (slot == nullptr) {
-      if (crowded_ || os::threads_share_engine() || buffer.bytes > kEagerLimit) return false;
-      for (int spins = 0; (slot = from.channel.next()) == nullptr; ++spins) {
-        if (spins == kShortcutSpins) return false;
-        os::relax();
-      }
+    if (from.receiver.has_unexpected()) return false;
+    for (int spins = crowded_ || buffer.bytes > kEagerLimit ? 0 : kShortcutSpins; from.channel.next() == nullptr; --spins) {
+      if (spins == 0) return false;
+      os::relax();
     }
+    const os::Hold hold(from.lock);
+    const transport::shm::Slot* slot = from.channel.next();
+    if (slot == nullptr || !from.receiver.has_nothing_queued() || ++from.shortcuts_taken == 0) return false;
     const transport::Packet packet = from.channel.open(*slot);
     if (packet.header.type != kEager || packet.header.context != label.context ||
         (packet.header.tag != label.tag && label.tag != kAnyTag)) {
@@ -219,12 +224,15 @@ class Engine {
   void send_and_wait(const Label& label, const datatype::Buffer& buffer, SendMode mode);
   Outcome receive_and_wait(const Label& label, const datatype::Buffer& buffer);
   Outcome await_outcome(Request* request);
-  Request* start_other_receive(const Label& label, const datatype::Buffer& buffer, bool may_offer);
+  Request* post_send(const Label& label, const datatype::Buffer& buffer, SendMode mode);
+  Request* start_other_receive(const Label& label, const datatype::Buffer& buffer);
+  Request* post_receive(const Label& label, const datatype::Buffer& buffer, bool may_offer);
   void begin_receive(Request& request, const Envelope& envelope);
   void abandon(Request& request);
   void release_abandoned();
 
   Step progress(Effort effort);
+  Step help();
   void note_work(Peer& peer);
   bool sleep(const std::function<bool()>& done);
   template <class Test>
@@ -250,6 +258,8 @@ class Engine {
   std::vector<Request*> abandoned_;
   std::size_t release_abandoned_at_ = 0;
   os::Nanoseconds tidied_at_ = 0;
+
+  Helper helper_;
 };
 
 }  // namespace baton::message

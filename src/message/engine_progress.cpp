@@ -48,6 +48,14 @@ void Engine::poll() {
   if (progress(Effort::kTest) != Step::kProgressed && crowded_) sched_yield();
 }
 
+Step Engine::help() {
+  try {
+    return home().is_waiting() ? Step::kIdle : progress(Effort::kHelper);
+  } catch (const std::exception&) {
+    return Step::kIdle;  // out of memory, say: the program's next call meets the same, and can report it
+  }
+}
+
 template <class Test>
 bool Engine::any_watched_peer(Test test) {
   const os::Section section;
@@ -126,6 +134,7 @@ bool Engine::sleep(const std::function<bool()>& done) {
 }
 
 void Engine::drain() {
+  helper_.stop();
   const auto unsent = [](const Request* request) {
     return request->is(Request::State::kQueued) || request->is(Request::State::kAnnounced);
   };

@@ -11,6 +11,12 @@ void Engine::note_work(Peer& peer) {
 }
 
 Request* Engine::start_send(const Label& label, const datatype::Buffer& buffer, SendMode mode) {
+  Request* request = post_send(label, buffer, mode);
+  expect_background_work(buffer.bytes);
+  return request;
+}
+
+Request* Engine::post_send(const Label& label, const datatype::Buffer& buffer, SendMode mode) {
   const os::Section section;
   Peer& to = peer(label.peer);
   Request& request = new_request(label, buffer);
@@ -24,7 +30,13 @@ Request* Engine::start_send(const Label& label, const datatype::Buffer& buffer, 
   return &request;
 }
 
-Request* Engine::start_other_receive(const Label& label, const datatype::Buffer& buffer, bool may_offer) {
+Request* Engine::start_other_receive(const Label& label, const datatype::Buffer& buffer) {
+  Request* request = post_receive(label, buffer, true);
+  expect_background_work(buffer.bytes);
+  return request;
+}
+
+Request* Engine::post_receive(const Label& label, const datatype::Buffer& buffer, bool may_offer) {
   const os::Section section;
   if (label.peer == kAnyPeer) {
     Request& request = new_request(label, buffer);
@@ -67,12 +79,12 @@ Request* Engine::start_receive(OwnedArrival arrival, const datatype::Buffer& buf
 
 void Engine::send_and_wait(const Label& label, const datatype::Buffer& buffer, SendMode mode) {
   const Presence presence(*this);
-  await_outcome(start_send(label, buffer, mode));
+  await_outcome(post_send(label, buffer, mode));
 }
 
 Outcome Engine::receive_and_wait(const Label& label, const datatype::Buffer& buffer) {
   const Presence presence(*this);
-  return await_outcome(start_other_receive(label, buffer, false));
+  return await_outcome(post_receive(label, buffer, false));
 }
 
 Outcome Engine::await_outcome(Request* request) {

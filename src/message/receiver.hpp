@@ -42,6 +42,8 @@ class Receiver {
 
   [[nodiscard]] bool busy() const { return !moving_.empty(); }
 
+  // A hint, which needs no lock.
+  [[nodiscard]] bool has_unexpected() const { return unexpected_count_ != 0; }
   // Whether a receive posted now would get the next matching envelope in the channel.
   [[nodiscard]] bool has_nothing_queued() const {
     return posted_.empty() && unexpected_count_ == 0 && !mailroom_.has_wildcards();

@@ -29,7 +29,7 @@ Step Sender::serve(Request& send, Effort effort, os::Lock& held) {
   } else if (!transfer.owed[0].empty() || !transfer.owed[1].empty()) {
     step = stage(send);
   } else if (!all_claimed(transfer)) {
-    if (effort == Effort::kTest && transfer.remote_address != 0 && channel_.peer_is_waiting()) return Step::kIdle;
+    if (effort != Effort::kWait && transfer.remote_address != 0 && channel_.peer_is_waiting()) return Step::kIdle;
     if (should_write(send, effort)) {
       const auto write = [&](std::uint64_t to, std::span<const std::byte> from) {
         const bool copied = channel_.cross_memory().write(to, from);

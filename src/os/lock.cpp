@@ -19,6 +19,8 @@ std::mutex handover;
 
 }  // namespace
 
+void prepare_for_threads() { membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); }
+
 bool detail::own_or_share() {
   void* const self = __builtin_thread_pointer();
   // A deposed owner with a Section still open carries on alone: the newcomer is waiting for that Section.
@@ -36,8 +38,8 @@ bool detail::own_or_share() {
       return true;
     }
   } else {
+    prepare_for_threads();
     ownership.owner.store(nullptr, std::memory_order_seq_cst);
-    membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     while (ownership.depth.load(std::memory_order_acquire) != 0) sched_yield();
   }

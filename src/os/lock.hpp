@@ -26,6 +26,9 @@ bool own_or_share();
 // Whether several threads have used the engine. Stable inside a Section.
 inline bool threads_share_engine() { return detail::ownership.shared.load(std::memory_order_acquire); }
 
+// Call before starting a thread that will use the engine. Left until that thread exists, this takes milliseconds.
+void prepare_for_threads();
+
 // Sections nest. Never sleep or call the program's code inside one: a new thread waits for it to close.
 class Section {
  public:

@@ -105,6 +105,17 @@ TEST(Threads, CancellingWakesEveryThreadThatSleepsOnAReceive) {
   });
 }
 
+TEST(Threads, TheHelperMovesALargeMessageWhileBothRanksCompute) {
+  const Override helper("BATON_HELPER_THREAD", "on");
+  World world(2);
+  const Bytes out = pattern(kLarge, 1);
+  Bytes in = blank(kLarge);
+  const message::Request* receive = world[1].start_receive({kContext, 0, 0}, buffer_of(in));
+  const message::Request* send = world[0].start_send({kContext, 0, 1}, buffer_of(out));
+  while (!receive->done() || !send->done()) std::this_thread::yield();
+  EXPECT_TRUE(starts_with(in, out));
+}
+
 TEST(Threads, ASenderThatSleepsOnAFullChannelIsWoken) {
   const Override awake("BATON_SPIN_MICROSECONDS", "0");
   World world(2);
