@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "api/mpi/attributes.hpp"
@@ -97,6 +99,12 @@ class Datatype : public os::Counted {
 
 inline Recipe::~Recipe() {
   for (auto& type : types) os::release_without_recursion(type);
+}
+
+// How MPI reports a size or count that does not exist, or that does not fit its parameter.
+template <class Integer>
+void set_or_undefined(Integer& result, std::optional<std::size_t> value) {
+  result = value && std::in_range<Integer>(*value) ? static_cast<Integer>(*value) : MPI_UNDEFINED;
 }
 
 void define_datatypes();

@@ -5,12 +5,16 @@
 #include <cstdlib>
 #include <memory>
 
+#include "api/mpi/arguments.hpp"
 #include "os/mapping.hpp"
 
 namespace baton::mpi {
 namespace {
 
 using datatype::displaced;
+
+// Bytes that are unpacked or staged at a time, so that they stay in the cache.
+constexpr std::size_t kBatchBytes = 32 << 10;
 
 // Room for an array of items, aligned as the program's own would be. It covers their padding, which a function that
 // assigns whole structs writes.
@@ -57,7 +61,6 @@ class UserUpcall : public collective::Upcall {
   }
 
   void apply_unpacked(const std::byte* left, std::byte* right, std::size_t count) const {
-    constexpr std::size_t kBatchBytes = 32 << 10;
     const datatype::Layout& layout = type_.layout();
     const std::size_t room = std::max<std::size_t>(std::abs(layout.extent()), layout.size());
     const std::size_t batch = std::clamp<std::size_t>(kBatchBytes / room, 1, count);
@@ -138,4 +141,60 @@ void define_ops() {
   define(MPI_NO_OP, "MPI_NO_OP", std::nullopt);
 }
 
+namespace {
+
+template <class Function>
+void op_create(Function* function, bool commutative, MPI_Op& result) {
+  const auto op = os::make_ref<Op>();
+  if constexpr (std::is_same_v<Function, MPI_User_function>) {
+    op->function.narrow = check_pointer(function, "user_fn");
+  } else {
+    op->function.wide = check_pointer(function, "user_fn");
+  }
+  op->commutative = commutative;
+  result = handles<Op>.add(op);
+}
+
+void op_free(MPI_Op& handle) {
+  const auto& op = resolve<Op>(handle, "op");
+  if (!op.function) reject(MPI_ERR_OP, "op is {}, which is predefined and cannot be freed", op.name);
+  handles<Op>.remove(std::exchange(handle, MPI_OP_NULL));
+}
+
+void op_commutative(const Op& op, int& commutative) { commutative = op.commutative ? 1 : 0; }
+
+// For data that is strided or on a device.
+void reduce_staged(const datatype::Buffer& in, const datatype::Buffer& inout, const collective::Reduction& reduction) {
+  const std::size_t size = reduction.element_size;
+  const std::size_t stage = std::min(in.bytes, std::max<std::size_t>(kBatchBytes / size, 1) * size);
+  std::vector<std::byte> left(stage);
+  std::vector<std::byte> right(stage);
+  for (std::size_t done = 0; done < in.bytes; done += stage) {
+    const std::size_t bytes = std::min(stage, in.bytes - done);
+    datatype::pack(in, done, {left.data(), bytes});
+    datatype::pack(inout, done, {right.data(), bytes});
+    if (reduction.kernel != nullptr) {
+      reduction.kernel(right.data(), left.data(), right.data(), bytes / size);
+    } else {
+      reduction.upcall->apply(left.data(), right.data(), bytes / size);
+    }
+    datatype::unpack({right.data(), bytes}, inout, done);
+  }
+}
+
+void reduce_local(const void* in_address, void* inout_address, MPI_Count count, const Datatype& type, const Op& op) {
+  const auto in = Data{in_address, count, type.handle, "inbuf", "count", "datatype"}.buffer();
+  const auto inout = Data{inout_address, count, type.handle, "inoutbuf", "count", "datatype"}.buffer();
+  if (op.function && in.kind == memory::Kind::kHost && inout.kind == memory::Kind::kHost) {
+    return op.function(in_address, inout_address, count, type);
+  }
+  const Reducer reducer(op, type);
+  const collective::Reduction& reduction = reducer.reduction();
+  if (!in.plain() || !inout.plain()) return reduce_staged(in, inout, reduction);
+  reduction.kernel(inout.base, in.base, inout.base, in.bytes / reduction.element_size);
+}
+
+}  // namespace
 }  // namespace baton::mpi
+
+#include "bindings/ops.inc"
