@@ -140,23 +140,35 @@ void type_indexed_block(MPI_Count count, MPI_Count length, const Integers& displ
   result = publish_indexed<kUnit>(made, length_of, displacements, old);
 }
 
+// By the standard, one resized member decides a struct's bounds. MPICH takes in the other members too, and the
+// programs that were built for it may rely on that.
+#ifdef BATON_ABI_MPICH
+constexpr bool kPlainMembersCancelMarks = true;
+#else
+constexpr bool kPlainMembersCancelMarks = false;
+#endif
+
 // Gathers the members of a struct.
 class Members {
  public:
   void add(const Datatype& type, std::size_t length, std::ptrdiff_t displacement) {
     const TypeDefinition& member = type.definition();
-    if (length == 0 || (type.size() == 0 && !member.lower_marked && !member.upper_marked)) return;
+    if (length == 0) return;
     blocks_.add(type.layout(), length, displacement);
     const datatype::Bounds bounds = type.layout().bounds().repeated(displacement, length, type.extent());
     if (member.lower_marked) widen(lower_marks_, bounds);
     if (member.upper_marked) widen(upper_marks_, bounds);
+    const bool marked = member.lower_marked || member.upper_marked;
+    has_bare_mark_ |= marked && type.size() == 0;
     if (type.size() == 0) return;
+    has_unmarked_data_ |= !marked;
     basic_ = parts_.empty() || basic_ == member.basic ? member.basic : nullptr;
     parts_.push_back({member.signature, checked_product(length, type.size()) / member.signature->size()});
     alignment_ = std::max(alignment_, member.alignment);
   }
 
   TypeDefinition finish() && {
+    if (kPlainMembersCancelMarks && has_unmarked_data_ && !has_bare_mark_) lower_marks_ = upper_marks_ = std::nullopt;
     const LayoutRef natural = std::move(blocks_).finish();
     const std::ptrdiff_t lower = lower_marks_.value_or(natural->bounds()).lower;
     std::ptrdiff_t extent = datatype::checked_difference(upper_marks_.value_or(natural->bounds()).upper, lower);
@@ -176,6 +188,8 @@ class Members {
   std::optional<datatype::Bounds> upper_marks_;
   const BasicType* basic_ = nullptr;
   std::size_t alignment_ = 1;
+  bool has_unmarked_data_ = false;
+  bool has_bare_mark_ = false;  // such as MPI_UB
 };
 
 void type_struct(MPI_Count count, const Integers& lengths, const Integers& displacements,
