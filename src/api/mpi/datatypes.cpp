@@ -112,7 +112,7 @@ void type_get_contents(const Datatype& type, int max_integers, int max_addresses
 
 void type_set_name(Datatype& type, std::string_view name) {
   const os::Guard guard(object_lock);
-  type.name = name.substr(0, MPI_MAX_OBJECT_NAME - 1);
+  type.name = object_name(name);
 }
 
 void type_get_name(const Datatype& type, char* name, int& length) {

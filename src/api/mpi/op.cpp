@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "api/mpi/arguments.hpp"
+#include "memory/cuda/reduce.hpp"
 #include "os/mapping.hpp"
 
 namespace baton::mpi {
@@ -163,7 +164,7 @@ void op_free(MPI_Op& handle) {
 
 void op_commutative(const Op& op, int& commutative) { commutative = op.commutative ? 1 : 0; }
 
-// For data that is strided or on a device.
+// For data that is strided, or that the program's function cannot reach.
 void reduce_staged(const datatype::Buffer& in, const datatype::Buffer& inout, const collective::Reduction& reduction) {
   const std::size_t size = reduction.element_size;
   const std::size_t stage = std::min(in.bytes, std::max<std::size_t>(kBatchBytes / size, 1) * size);
@@ -190,8 +191,10 @@ void reduce_local(const void* in_address, void* inout_address, MPI_Count count, 
   }
   const Reducer reducer(op, type);
   const collective::Reduction& reduction = reducer.reduction();
-  if (!in.plain() || !inout.plain()) return reduce_staged(in, inout, reduction);
-  reduction.kernel(inout.base, in.base, inout.base, in.bytes / reduction.element_size);
+  if (op.function || !in.contiguous()) return reduce_staged(in, inout, reduction);
+  const std::size_t elements = in.bytes / reduction.element_size;
+  if (in.plain() && inout.plain()) return reduction.kernel(inout.base, in.base, inout.base, elements);
+  memory::cuda::reduce(reduction.op, reduction.element, inout.base, in.base, inout.base, elements);
 }
 
 }  // namespace
