@@ -23,7 +23,7 @@ install: all ## Copy them to PREFIX
 demo: ## Install what is missing, build, and run the halo exchange
 	@scripts/install-packages $(BUILD_PACKAGES)
 	@$(MAKE) --no-print-directory all
-	$(BUILD)/bin/baton run -n 2 $(BUILD)/examples/halo
+	$(BUILD)/bin/baton run -n 2 $(BUILD)/examples/halo/halo
 
 with-tests:
 	@scripts/install-packages $(TEST_PACKAGES)

@@ -1,0 +1,6 @@
+add_executable(halo halo.cpp)
+target_compile_options(halo PRIVATE -ftree-vectorize)
+target_link_libraries(halo PRIVATE baton_mpi_abi)
+if(BATON_TESTS AND NOT BATON_SANITIZE)
+  add_test(NAME halo COMMAND baton run -n 3 $<TARGET_FILE:halo>)
+endif()
