@@ -1,5 +1,7 @@
 #include "datatype/loops.hpp"
 
+#include <bit>
+#include <cstdint>
 #include <cstring>
 
 #include "memory/vectors.hpp"
@@ -87,6 +89,16 @@ struct BothEnds {
   }
 };
 
+// More than 32 bytes, but too few to be worth a call.
+struct InSteps {
+  std::size_t size;
+  void operator()(std::byte* to, const std::byte* from) const {
+    constexpr std::size_t kStep = 32;
+    for (std::size_t at = 0; at + kStep < size; at += kStep) std::memcpy(to + at, from + at, kStep);
+    std::memcpy(to + size - kStep, from + size - kStep, kStep);
+  }
+};
+
 struct AnySize {
   std::size_t size;
   void operator()(std::byte* to, const std::byte* from) const { std::memcpy(to, from, size); }
@@ -105,12 +117,14 @@ template <class Loop>
   if (size < 16) return loop(BothEnds<8>{size});
   if (size <= 32) return loop(BothEnds<16>{size});
   if (size <= 64) return loop(BothEnds<32>{size});
+  if (size <= 128) return loop(InSteps{size});
   loop(AnySize{size});
 }
 
 // For sizes that change from run to run, and so take as few branches as possible.
 inline void copy_run(std::byte* to, const std::byte* from, std::size_t size) {
-  if (size > 32) return AnySize{size}(to, from);
+  if (size > 64) return AnySize{size}(to, from);
+  if (size > 32) return BothEnds<32>{size}(to, from);
   if (size > 16) return BothEnds<16>{size}(to, from);
   if (size >= 8) return BothEnds<8>{size}(to, from);
   if (size >= 4) return BothEnds<4>{size}(to, from);
@@ -119,17 +133,45 @@ inline void copy_run(std::byte* to, const std::byte* from, std::size_t size) {
   to[size - 1] = from[size - 1];
 }
 
+// Unpacks several runs from each load, and returns how many it has unpacked.
+template <std::size_t kSize>
+std::size_t unpack_words_of(std::byte* to, std::ptrdiff_t stride, const std::byte* packed, std::size_t count) {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr std::size_t kRuns = kSize == 4 ? 2 : 4;  // more would not leave registers for their addresses
+  const std::size_t whole = count - count % kRuns;
+#pragma GCC unroll 4
+  for (std::size_t done = 0; done < whole; done += kRuns) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, packed + done * kSize, kRuns * kSize);
+#pragma GCC unroll 8
+    for (std::size_t run = 0; run < kRuns; ++run) {
+      const std::uint64_t low_bytes = word >> (8 * kSize * run);
+      std::memcpy(to + static_cast<std::ptrdiff_t>(done + run) * stride, &low_bytes, kSize);
+    }
+  }
+  return whole;
+}
+
+// Where one side is packed, moves most of the runs with fewer loads or stores than there are runs. Returns how many.
+std::size_t copy_in_groups(std::byte* to, std::ptrdiff_t to_stride, const std::byte* from, std::ptrdiff_t from_stride,
+                           std::size_t count, std::size_t size) {
+  const auto packed_stride = static_cast<std::ptrdiff_t>(size);
+  if (to_stride == packed_stride) return BATON_WIDEST(pack_vectors)(to, from, from_stride, count, size);
+  if (from_stride != packed_stride) return 0;
+  if (size == 4) return unpack_words_of<4>(to, to_stride, from, count);
+  if (size == 2) return unpack_words_of<2>(to, to_stride, from, count);
+  return size == 1 ? unpack_words_of<1>(to, to_stride, from, count) : 0;
+}
+
 }  // namespace
 
 void copy_strided(std::byte* to, std::ptrdiff_t to_stride, const std::byte* from, std::ptrdiff_t from_stride,
                   std::size_t count, std::size_t size) {
-  constexpr std::size_t kWorthVectors = 32;
-  const bool packing = count >= kWorthVectors && to_stride == static_cast<std::ptrdiff_t>(size);
-  const auto done =
-      static_cast<std::ptrdiff_t>(packing ? BATON_WIDEST(pack_vectors)(to, from, from_stride, count, size) : 0);
+  constexpr std::size_t kWorthGrouping = 32;
+  const std::size_t done = count < kWorthGrouping ? 0 : copy_in_groups(to, to_stride, from, from_stride, count, size);
   specialise(size, [=](auto copy) {
 #pragma GCC unroll 4
-    for (std::ptrdiff_t i = done; i < static_cast<std::ptrdiff_t>(count); ++i) {
+    for (auto i = static_cast<std::ptrdiff_t>(done); i < static_cast<std::ptrdiff_t>(count); ++i) {
       copy(to + i * to_stride, from + i * from_stride);
     }
   });

@@ -434,8 +434,15 @@ TEST(Operations, UserFunctionsGetTheirOwnLayout) {
     std::vector<Record> inout(5000, {'b', 2, 2});
     MPI_Reduce_local(in.data(), inout.data(), 5000, record_type(), op);
     EXPECT_TRUE(inout == std::vector<Record>(5000, {'a', 3, 1}));
+
+    // The operation and the type are both gone before the function is called.
+    const std::vector<Record> mine(5000, rank() == 0 ? Record{'c', 9, 3} : Record{'d', 2, 4});
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(mine.data(), inout.data(), 5000, record_type(), op, MPI_COMM_WORLD, &request);
     MPI_Op_free(&op);
     EXPECT_EQ(op, MPI_OP_NULL);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(inout == std::vector<Record>(5000, {'c', 7, 3}));
   }
 }
 
