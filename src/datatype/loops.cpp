@@ -133,21 +133,17 @@ inline void copy_run(std::byte* to, const std::byte* from, std::size_t size) {
   to[size - 1] = from[size - 1];
 }
 
-// Unpacks several runs from each load, and returns how many it has unpacked.
-template <std::size_t kSize>
-std::size_t unpack_words_of(std::byte* to, std::ptrdiff_t stride, const std::byte* packed, std::size_t count) {
+// Unpacks two 4-byte runs from each load, and returns how many it has unpacked.
+std::size_t unpack_pairs(std::byte* to, std::ptrdiff_t stride, const std::byte* packed, std::size_t count) {
   static_assert(std::endian::native == std::endian::little);
-  constexpr std::size_t kRuns = kSize == 4 ? 2 : 4;  // more would not leave registers for their addresses
-  const std::size_t whole = count - count % kRuns;
+  const auto whole = static_cast<std::ptrdiff_t>(count - count % 2);
 #pragma GCC unroll 4
-  for (std::size_t done = 0; done < whole; done += kRuns) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, packed + done * kSize, kRuns * kSize);
-#pragma GCC unroll 8
-    for (std::size_t run = 0; run < kRuns; ++run) {
-      const std::uint64_t low_bytes = word >> (8 * kSize * run);
-      std::memcpy(to + static_cast<std::ptrdiff_t>(done + run) * stride, &low_bytes, kSize);
-    }
+  for (std::ptrdiff_t done = 0; done < whole; done += 2) {
+    std::uint64_t pair = 0;
+    std::memcpy(&pair, packed + 4 * done, sizeof pair);
+    const std::uint64_t second = pair >> 32;
+    std::memcpy(to + done * stride, &pair, 4);
+    std::memcpy(to + (done + 1) * stride, &second, 4);
   }
   return whole;
 }
@@ -157,10 +153,7 @@ std::size_t copy_in_groups(std::byte* to, std::ptrdiff_t to_stride, const std::b
                            std::size_t count, std::size_t size) {
   const auto packed_stride = static_cast<std::ptrdiff_t>(size);
   if (to_stride == packed_stride) return BATON_WIDEST(pack_vectors)(to, from, from_stride, count, size);
-  if (from_stride != packed_stride) return 0;
-  if (size == 4) return unpack_words_of<4>(to, to_stride, from, count);
-  if (size == 2) return unpack_words_of<2>(to, to_stride, from, count);
-  return size == 1 ? unpack_words_of<1>(to, to_stride, from, count) : 0;
+  return from_stride == packed_stride && size == 4 ? unpack_pairs(to, to_stride, from, count) : 0;
 }
 
 }  // namespace

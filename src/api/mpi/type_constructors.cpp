@@ -154,12 +154,15 @@ class Members {
   void add(const Datatype& type, std::size_t length, std::ptrdiff_t displacement) {
     const TypeDefinition& member = type.definition();
     if (length == 0) return;
-    blocks_.add(type.layout(), length, displacement);
     const datatype::Bounds bounds = type.layout().bounds().repeated(displacement, length, type.extent());
     if (member.lower_marked) widen(lower_marks_, bounds);
     if (member.upper_marked) widen(upper_marks_, bounds);
     const bool marked = member.lower_marked || member.upper_marked;
-    has_bare_mark_ |= marked && type.size() == 0;
+    if (marked && type.size() == 0) {
+      has_bare_mark_ = true;
+      return;
+    }
+    blocks_.add(type.layout(), length, displacement);
     if (type.size() == 0) return;
     has_unmarked_data_ |= !marked;
     basic_ = parts_.empty() || basic_ == member.basic ? member.basic : nullptr;
