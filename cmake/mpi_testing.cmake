@@ -18,11 +18,14 @@ function(baton_mpi_test name)
   endif()
 endfunction()
 
-# baton_mpi_runs(NAME PROGRAM RANKS n... [ENVIRONMENT ...] [LABELS ...] [ARGUMENTS ...]) adds further runs of a program.
+# baton_mpi_runs(NAME PROGRAM RANKS n... [ENVIRONMENT ...] [LABELS ...] [LAUNCHER option...] [ARGUMENTS ...])
+#
+# Adds further runs of a program.
 function(baton_mpi_runs name program)
-  cmake_parse_arguments(PARSE_ARGV 2 run "" "" "RANKS;ENVIRONMENT;LABELS;ARGUMENTS")
+  cmake_parse_arguments(PARSE_ARGV 2 run "" "" "RANKS;ENVIRONMENT;LABELS;LAUNCHER;ARGUMENTS")
   foreach(ranks IN LISTS run_RANKS)
-    add_test(NAME ${name}.${ranks} COMMAND baton run -n ${ranks} $<TARGET_FILE:${program}> ${run_ARGUMENTS})
+    add_test(NAME ${name}.${ranks}
+             COMMAND baton run -n ${ranks} ${run_LAUNCHER} $<TARGET_FILE:${program}> ${run_ARGUMENTS})
     set_tests_properties(${name}.${ranks} PROPERTIES TIMEOUT 120 ENVIRONMENT "${run_ENVIRONMENT}" LABELS "${run_LABELS}")
   endforeach()
 endfunction()
@@ -39,6 +42,5 @@ foreach(suffix abi mpich)
   target_include_directories(baton_harness_${suffix} PUBLIC ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(baton_harness_${suffix} PUBLIC baton_mpi_${suffix} GTest::gtest Threads::Threads)
   target_compile_options(baton_harness_${suffix} PUBLIC -O0)  # the library does the work, and this compiles fastest
-  target_link_options(baton_harness_${suffix} PUBLIC LINKER:--allow-shlib-undefined)
   add_dependencies(baton_harness_${suffix} baton_mpi_bindings)
 endforeach()

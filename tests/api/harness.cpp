@@ -22,7 +22,6 @@ class RankListener final : public testing::EmptyTestEventListener {
   }
 
   void OnTestEnd(const testing::TestInfo& /*test*/) override {
-    return_errors();
     PMPI_Barrier(MPI_COMM_WORLD);
     set_errhandlers(MPI_ERRORS_ARE_FATAL);
   }

@@ -22,7 +22,7 @@ function(baton_mpi_library suffix abi header_folder)
   target_include_directories(${target} PUBLIC ${header_folder} PRIVATE ${generated})
   target_link_libraries(${target} PRIVATE baton_engine)
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,-z,nodelete)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,-z,nodelete,-z,defs)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports} ${ARGN})
   if(NOT BATON_SANITIZE)
     # Loading the shared C++ runtime would be most of a C program's start-up.

@@ -88,7 +88,7 @@ inline MPI_Status* status_or_null(MPI_Status* status, const char* name, int leng
   return status == MPI_STATUS_IGNORE || length == 0 ? nullptr : check_pointer(status, name);
 }
 
-inline Datatype& check_committed(MPI_Datatype handle, const char* name) {
+[[gnu::always_inline]] inline Datatype& check_committed(MPI_Datatype handle, const char* name) {
   auto& type = resolve<Datatype>(handle, name);
   if (!type.committed()) [[unlikely]] {
     reject(MPI_ERR_TYPE, "{} has not been committed", name);

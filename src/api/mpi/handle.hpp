@@ -54,7 +54,7 @@ class HandleTable {
   using Handle = typename Object::Handle;
 
   // Null for a handle that is null, freed or not of this kind.
-  [[nodiscard]] Object* find(Handle handle) const {
+  [[nodiscard, gnu::always_inline]] Object* find(Handle handle) const {
     const HandleBits slot = slot_of(handle);
     if (slot < kSlotLimit) [[likely]] {
       return predefined_[slot];
@@ -108,7 +108,7 @@ inline constinit HandleTable<Object> handles;
 HandleBits null_handle(HandleKind kind);
 
 template <class Object>
-Object& resolve(typename Object::Handle handle, const char* name) {
+[[gnu::always_inline]] inline Object& resolve(typename Object::Handle handle, const char* name) {
   Object* object = handles<Object>.find(handle);
   if (object == nullptr) [[unlikely]] {
     reject_handle(Object::kKind, bits_of(handle), name);

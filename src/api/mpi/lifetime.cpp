@@ -25,6 +25,9 @@ os::Setting print_counters("BATON_COUNTERS", os::Setting::Type::kSwitch, "off",
                            "Each rank prints its counters that are not zero in MPI_Finalize.");
 
 pthread_t main_thread;
+// Never destroyed, so that MPI_Finalize takes no longer than it must.
+Comm* world = nullptr;
+Comm* self = nullptr;
 
 // Starts what does not depend on MPI_COMM_WORLD, once in the life of the process.
 void start_engine() {
@@ -55,14 +58,12 @@ void leave_job() {
   bootstrap::leave();
 }
 
-void define_comm(MPI_Comm handle, const char* name, message::Context context, message::PeerId first, int size) {
-  auto* comm =
-      new Comm({engine(), context, os::make_ref<communicator::Group>(first, 1, size), engine().self() - first});
+Comm* define_comm(MPI_Comm handle, const char* name, message::Context context, message::PeerId first, int size) {
+  const auto group = os::make_ref<communicator::Group>(first, 1, size);
+  auto* comm = new Comm({engine(), context, group, group->rank_of(engine().self())});
   comm->name = name;
   handles<Comm>.define(handle, *comm);
-  // Still reachable after MPI_Finalize has taken the handle away.
-  static std::vector<Comm*>& predefined = *new std::vector<Comm*>;
-  predefined.push_back(comm);
+  return comm;
 }
 
 // Every level is safe, so the program gets the least one that is as much as it asks for.
@@ -78,8 +79,8 @@ void init_thread(const int* argc, char*** argv, int required, int& provided) {
   start_engine();
   provided = thread_level = level_for(required);
   main_thread = pthread_self();
-  define_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", communicator::kWorldContext, 0, engine().job().size);
-  define_comm(MPI_COMM_SELF, "MPI_COMM_SELF", communicator::kSelfContext, engine().self(), 1);
+  world = define_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", communicator::kWorldContext, 0, engine().job().size);
+  self = define_comm(MPI_COMM_SELF, "MPI_COMM_SELF", communicator::kSelfContext, engine().self(), 1);
   phase = Phase::kRunning;
   const bool has_arguments = argc != nullptr && argv != nullptr;
   handles<Info>.define(MPI_INFO_ENV,
@@ -93,9 +94,10 @@ void init(const int* argc, char*** argv) {
 
 void finalize() {
   require_running();
-  Comm& world = *handles<Comm>.find(MPI_COMM_WORLD);
-  handles<Comm>.find(MPI_COMM_SELF)->attributes.clear(MPI_COMM_SELF);
-  world.attributes.clear(MPI_COMM_WORLD);
+  self->attributes.clear(MPI_COMM_SELF);
+  world->attributes.clear(MPI_COMM_WORLD);
+  collective::barrier(world->team(), "MPI_Finalize");
+  world->audit();
   leave_job();
   handles<Comm>.undefine(MPI_COMM_WORLD);
   handles<Comm>.undefine(MPI_COMM_SELF);

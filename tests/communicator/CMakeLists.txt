@@ -1,0 +1,1 @@
+baton_unit_test(group_test group_test.cpp)
