@@ -45,6 +45,10 @@ std::size_t room_in(std::string_view tunables) {
 
 // If this fails the program goes on, and may well fit: not all thread-local data has to be static.
 void restart(char** tunables, const Startup& startup) {
+  char** const preloads = startup.find("LD_PRELOAD=");
+  if (preloads != nullptr && std::string_view(*preloads).find("/vgpreload_") != std::string_view::npos) {
+    return;  // Valgrind would not follow, and would seem to find no errors
+  }
   static Text larger;
   larger.clear();
   larger << *tunables << ":" << kTlsTunable << needed + kUsualTlsRoom;

@@ -36,6 +36,8 @@ void add_auditor(Variables& variables) {
   if (tunables.find(audit::kTlsTunable) == std::string::npos) {
     tunables += fmt::format("{}{}{}", tunables.empty() ? "" : ":", audit::kTlsTunable, audit::kUsualTlsRoom);
   }
+  // Under LD_AUDIT, the clean-up that Valgrind asks of glibc frees memory that malloc did not give.
+  variables["VALGRIND_OPTS"].insert(0, "--run-libc-freeres=no ");
 }
 
 }  // namespace
