@@ -19,7 +19,7 @@ from pathlib import Path
 PEERS = Path(os.environ.get("MPI_PEERS", Path.home() / ".cache/mpi-peers"))
 TIME_LIMIT_SECONDS = 120
 
-OSU_PAIRS = ["latency", "latency_mp", "latency_mt", "bw", "bibw", "mbw_mr", "multi_lat"]
+OSU_PAIRS = ["latency", "latency_mp", "bw", "bibw", "mbw_mr", "multi_lat"]
 OSU_PERSISTENT = ["latency", "bw", "bibw"]
 OSU_COLLECTIVES = ["allgather", "allgatherv", "allreduce", "alltoall", "alltoallv", "alltoallw", "bcast", "gather"]
 OSU_COLLECTIVES += ["gatherv", "reduce", "reduce_scatter", "reduce_scatter_block", "scatter", "scatterv"]
@@ -46,17 +46,19 @@ def installed(folder: str, package: str) -> Path:
 def checks() -> Iterator[Check]:
     intel = installed("impi", "impi_rt") / "bin"
     osu = installed("mvapich", "mvapich") / "libexec/osu-micro-benchmarks/mpi"
+    intel_briefly = ["-iter", "3", "-msglog", "0:20"]
     briefly = ["-i", "2", "-x", "1"]
-    validated = ["-c", *briefly, "-m", str(1 << 20)]
+    validated = ["-c", *briefly, "-m", f"1:{1 << 20}"]
 
     yield Check(Path("/usr/bin/NPmpich2"), 2, ["-i", "-n", "3", "-u", str(1 << 20)], "Integrity check passed", 36)
     for name in OSU_PAIRS:
         yield Check(osu / f"pt2pt/osu_{name}", 2, validated, "Pass")
+    yield Check(osu / "pt2pt/osu_latency_mt", 2, [*validated, "-t", "2:2"], "Pass")
     for name in OSU_PERSISTENT:
         yield Check(osu / f"pt2pt/persistent/osu_{name}_persistent", 2, validated, "Pass")
     for ranks in (2, 7):
-        for name in ("IMB-MPI1", "IMB-P2P"):
-            yield Check(intel / name, ranks, ["-iter", "3", "-msglog", "0:20"], "All processes entering MPI_Finalize")
+        yield Check(intel / "IMB-MPI1", ranks, intel_briefly, "All processes entering MPI_Finalize")
+        yield Check(intel / "IMB-P2P", ranks, [*intel_briefly, "-pause", "0"], "All processes entering MPI_Finalize")
         yield Check(osu / "collective/osu_barrier", ranks, briefly, "Avg Latency")
         for name in OSU_COLLECTIVES:
             yield Check(osu / f"collective/osu_{name}", ranks, validated, "Pass")

@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+import sys
 from collections import Counter
 
 from jobs import ACTOR, MPIEXEC, JobTest, behind_script
@@ -39,6 +40,11 @@ class Streams(JobTest):
         outcome = self.job(2, ACTOR, "init", "0:print=bystander", "barrier", "1:print=culprit", "1:abort=5", "hang")
         self.failed(outcome, 5, "baton: rank 1 aborted the job with code 5\n")
         self.assertEqual(outcome.lines, ["bystander", "culprit"])
+
+    def test_pythons_lines_survive_a_crash(self) -> None:
+        self.environment.pop("PYTHONUNBUFFERED", None)
+        crash = "import os; print('last words'); os.kill(os.getpid(), 9)"
+        self.assertEqual(self.job(1, sys.executable, "-Sc", crash).lines, ["last words"])
 
     def test_a_closed_reader_ends_the_job_quietly(self) -> None:
         outcome = self.command(*behind_script('{ "$@"; echo $? >&2; } | head -n 1'), MPIEXEC, "-n", 2, "yes")

@@ -53,6 +53,7 @@ Variables program_variables(const Program& program, const std::string& job_name,
   for (const char* name : kRankNames) variables.erase(name);
   for (const char* name : kSizeNames) variables[name] = std::to_string(size);
   variables[bootstrap::kJobVariable] = job_name;
+  variables.emplace("PYTHONUNBUFFERED", "1");  // it would hold lines back from our pipe, and lose them in an abort
   add_auditor(variables);
   return variables;
 }
