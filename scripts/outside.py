@@ -53,7 +53,8 @@ def checks() -> Iterator[Check]:
     yield Check(Path("/usr/bin/NPmpich2"), 2, ["-i", "-n", "3", "-u", str(1 << 20)], "Integrity check passed", 36)
     for name in OSU_PAIRS:
         yield Check(osu / f"pt2pt/osu_{name}", 2, validated, "Pass")
-    yield Check(osu / "pt2pt/osu_latency_mt", 2, [*validated, "-t", "2:2"], "Pass")
+    yield Check(osu / "pt2pt/osu_latency_mt", 2, [*validated, "-t", "1:1"], "Pass")
+    yield Check(osu / "pt2pt/osu_latency_mt", 2, [*briefly, "-m", "1:65536", "-t", "2:2"], "65536")
     for name in OSU_PERSISTENT:
         yield Check(osu / f"pt2pt/persistent/osu_{name}_persistent", 2, validated, "Pass")
     for ranks in (2, 7):

@@ -16,3 +16,9 @@ if(NOT BATON_SANITIZE)  # these load the library into programs that have no sani
   baton_python_test(test_substitution)
   baton_python_test(test_wrappers)
 endif()
+
+# The engine's tests again, with the kernel refusing cross-memory attach.
+foreach(program message_test message_threads_test)
+  add_test(NAME ${program}.denied COMMAND deny_attach $<TARGET_FILE:${program}>)
+  set_tests_properties(${program}.denied PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1")
+endforeach()
