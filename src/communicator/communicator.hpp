@@ -17,10 +17,15 @@ enum class Traffic : std::uint8_t {
   kConstruction,     // messages that set up new communicators among some of the members
 };
 
+constexpr message::Context context_for(Traffic traffic, message::Context first) {
+  return first + static_cast<message::Context>(traffic);
+}
+
 // Among those that the engine never gives out.
 inline constexpr message::Context kNoContext = 0;
 inline constexpr message::Context kWorldContext = 4;
 inline constexpr message::Context kSelfContext = 8;
+inline constexpr message::Context kNoParentContext = 12;  // sets up communicators that are made from groups alone
 
 // A group with contexts of its own, or two disjoint groups that share them, as one member sees it.
 class Communicator {
@@ -38,7 +43,7 @@ class Communicator {
 
   [[nodiscard]] message::Engine& engine() const { return *engine_; }
   [[nodiscard]] message::Context context(Traffic traffic = Traffic::kPointToPoint) const {
-    return context_ + static_cast<message::Context>(traffic);
+    return context_for(traffic, context_);
   }
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return local_->size(); }

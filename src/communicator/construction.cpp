@@ -169,8 +169,7 @@ std::optional<Communicator> create(Communicator& parent, const Group& group, con
   return split(parent, parent.inter() ? 0 : parent.rank_of(group.peer(0)), rank, call);
 }
 
-std::optional<Communicator> create_among(const Communicator& parent, const Group& group, int tag) {
-  message::Engine& engine = parent.engine();
+std::optional<Communicator> create_among(message::Engine& engine, Context parent, const Group& group, int tag) {
   const int rank = group.rank_of(engine.self());
   if (rank == kNoRank) return std::nullopt;
 
@@ -178,7 +177,7 @@ std::optional<Communicator> create_among(const Communicator& parent, const Group
   Context context = rank == 0 ? engine.fresh_context() : kNoContext;
   const datatype::Buffer buffer = host_bytes(&context, sizeof context);
   const auto label = [&](int other) {
-    return message::Label{parent.context(Traffic::kConstruction), tag, group.peer(other)};
+    return message::Label{context_for(Traffic::kConstruction, parent), tag, group.peer(other)};
   };
   if (rank != 0) receive_exactly(engine, label((rank - 1) / 2), buffer);
   for (const int child : {2 * rank + 1, 2 * rank + 2}) {
@@ -198,8 +197,7 @@ Communicator connect(Communicator& local, int leader, const Bridge& bridge, cons
 
   if (local.rank() == leader) {
     // No local collective passes between these two, so nothing else can match in that context.
-    const message::Label label{bridge.communicator->context(Traffic::kLocalCollective), bridge.tag,
-                               bridge.communicator->peer(bridge.remote_leader)};
+    const message::Label label{context_for(Traffic::kLocalCollective, bridge.parent), bridge.tag, bridge.remote_leader};
     std::vector<message::ProcessName> own_names(local.size());
     for (int rank = 0; rank < local.size(); ++rank) own_names[rank] = engine.name_of(local.peer(rank));
     const Summary mine{engine.fresh_context(), own_names.size()};

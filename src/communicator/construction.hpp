@@ -25,13 +25,16 @@ std::optional<Communicator> split(Communicator& parent, int color, int key,
 // Each member passes a part of its local group. Parts that differ are disjoint.
 std::optional<Communicator> create(Communicator& parent, const Group& group, const collective::Name& call);
 
-// Collective over `group` alone. Calls that may overlap in time need different tags.
-std::optional<Communicator> create_among(const Communicator& parent, const Group& group, int tag);
+// These two use messages in `parent`, which is the first context of a communicator that holds all who take part, or
+// kNoParentContext. Calls that may overlap in time need different tags.
+
+// Collective over `group` alone.
+std::optional<Communicator> create_among(message::Engine& engine, message::Context parent, const Group& group, int tag);
 
 // How the leader of one group reaches the other's.
 struct Bridge {
-  const Communicator* communicator = nullptr;
-  int remote_leader = 0;
+  message::Context parent = kNoContext;
+  PeerId remote_leader = 0;
   int tag = 0;
 };
 

@@ -205,6 +205,19 @@ TEST(Communicators, AreMadeFromGroups) {
   EXPECT_TRUE(is_error(MPI_Comm_create(MPI_COMM_SELF, Group(everyone()).handle, &comm), MPI_ERR_GROUP, "not a member"));
 }
 
+TEST(Communicators, NeedNoParent) {
+  const Ranks mine = with_parity(rank() % 2);
+  const Ranks others = with_parity(1 - rank() % 2);
+  MPI_Comm comm;
+  MPI_Comm_create_from_group(Group(mine).handle, "halves", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
+  EXPECT_TRUE(is_error(MPI_Comm_size(comm, nullptr), MPI_ERR_ARG));
+  expect_members(comm, mine);
+  if (size() == 1) return;
+  MPI_Intercomm_create_from_groups(Group(mine).handle, 0, Group(others).handle, 0, "both", MPI_INFO_NULL,
+                                   MPI_ERRORS_ARE_FATAL, &comm);
+  expect_members(comm, mine, others);
+}
+
 TEST(Communicators, IntercommunicatorsDuplicateSplitAndMerge) {
   if (size() == 1) GTEST_SKIP();
   const Ranks local = with_parity(rank() % 2);

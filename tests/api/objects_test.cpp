@@ -255,6 +255,19 @@ TEST(Attributes, AreCopiedAndDeletedByTheirCallbacks) {
   EXPECT_EQ(log, "acbb");
 }
 
+TEST(Attributes, ADeleteCallbackMayFreeItsKeyEachTime) {
+  int key = 0;
+  MPI_Comm_create_keyval(
+      MPI_COMM_DUP_FN, [](MPI_Comm, int own, void*, void*) { return MPI_Comm_free_keyval(&own); }, &key, nullptr);
+  MPI_Comm comms[2];
+  MPI_Comm_dup(MPI_COMM_SELF, &comms[0]);
+  MPI_Comm_set_attr(comms[0], key, nullptr);
+  MPI_Comm_dup(comms[0], &comms[1]);
+  for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+  return_errors();
+  EXPECT_TRUE(is_error(MPI_Comm_free_keyval(&key), MPI_ERR_KEYVAL, "has been freed"));
+}
+
 TEST(Attributes, AFailingCopyFailsTheDuplicate) {
   return_errors();
   int key = 0;

@@ -112,8 +112,9 @@ void create_keyval(CopyFunction<Owner>* on_copy, DeleteFunction<Owner>* on_delet
 
 template <HandleKind kOwnerKind>
 void free_keyval(int& handle) {
-  if (resolve_keyval(handle, kOwnerKind).freed.exchange(true)) reject(MPI_ERR_KEYVAL, "keyval has already been freed");
-  handles<Keyval>.remove(std::exchange(handle, MPI_KEYVAL_INVALID));
+  // Libraries free a key in its delete callback, and so once for each object that had the attribute.
+  if (!resolve_keyval(handle, kOwnerKind).freed.exchange(true)) handles<Keyval>.remove(handle);
+  handle = MPI_KEYVAL_INVALID;
 }
 
 template <class Object>

@@ -1,7 +1,9 @@
 #include <array>
+#include <climits>
 
 #include "api/mpi/arguments.hpp"
 #include "api/mpi/environment.hpp"
+#include "api/mpi/errhandler.hpp"
 #include "api/mpi/group.hpp"
 #include "api/mpi/hardware.hpp"
 #include "api/mpi/request.hpp"
@@ -166,7 +168,7 @@ void comm_create(Comm& parent, const Group& group, MPI_Comm& result) {
 
 void comm_create_group(const Comm& parent, const Group& group, int tag, MPI_Comm& result) {
   require_intra(parent, "comm");
-  result = publish(communicator::create_among(parent, check_subgroup(group, parent), tag), parent);
+  result = publish(communicator::create_among(engine(), parent.context(), check_subgroup(group, parent), tag), parent);
 }
 
 void intercomm_create(Comm& local, int leader, MPI_Comm peer, int remote_leader, int tag, MPI_Comm& result) {
@@ -176,9 +178,50 @@ void intercomm_create(Comm& local, int leader, MPI_Comm peer, int remote_leader,
   if (local.rank() == leader) {
     const auto& comm = resolve<Comm>(peer, "peer_comm");
     if (!is_remote_rank(remote_leader, comm)) reject_rank(MPI_ERR_RANK, remote_leader, comm, "remote_leader");
-    bridge = {&comm, remote_leader, check_tag(tag, "tag")};
+    bridge = {comm.context(), comm.peer(remote_leader), check_tag(tag, "tag")};
   }
   result = publish(communicator::connect(local, leader, bridge, "MPI_Intercomm_create"), local);
+}
+
+// Strings that hash alike can be confused only by two threads that use them at once, with the same processes.
+int tag_of(std::string_view text) { return static_cast<int>(std::hash<std::string_view>()(text) & INT_MAX); }
+
+MPI_Comm publish_parentless(std::optional<communicator::Communicator> communicator, const Info* info,
+                            Errhandler& errhandler) {
+  check_suits(errhandler, HandleKind::kComm);
+  if (!communicator) return MPI_COMM_NULL;
+  const auto comm = os::make_ref<Comm>(std::move(*communicator));
+  comm->set_errhandler(os::Ref(&errhandler));
+  comm_set_info(*comm, info);
+  return handles<Comm>.add(comm);
+}
+
+std::optional<communicator::Communicator> create_parentless(const Group& group, std::string_view tag) {
+  return communicator::create_among(engine(), communicator::kNoParentContext, group.members(), tag_of(tag));
+}
+
+void comm_create_from_group(const Group& group, std::string_view tag, const Info* info, Errhandler& errhandler,
+                            MPI_Comm& result) {
+  result = publish_parentless(create_parentless(group, tag), info, errhandler);
+}
+
+communicator::PeerId check_leader(const Group& group, int rank, const char* name) {
+  const int size = group.members().size();
+  if (rank < 0 || rank >= size) reject(MPI_ERR_RANK, "{} is {}, but its group has {} members", name, rank, size);
+  return group.members().peer(rank);
+}
+
+void intercomm_create_from_groups(const Group& local_group, int leader, MPI_Group remote_group, int remote_leader,
+                                  std::string_view tag, const Info* info, Errhandler& errhandler, MPI_Comm& result) {
+  result = MPI_COMM_NULL;
+  if (local_group.members().size() == 0 || remote_group == MPI_GROUP_EMPTY) return;
+  communicator::Bridge bridge{.parent = communicator::kNoParentContext, .tag = tag_of(tag)};
+  if (check_leader(local_group, leader, "local_leader") == engine().self()) {
+    bridge.remote_leader = check_leader(resolve<Group>(remote_group, "remote_group"), remote_leader, "remote_leader");
+  }
+  auto local = create_parentless(local_group, tag);
+  if (!local) reject(MPI_ERR_GROUP, "this process is not a member of local_group");
+  result = publish_parentless(communicator::connect(*local, leader, bridge, "MPI_Intercomm_create"), info, errhandler);
 }
 
 void intercomm_merge(Comm& parent, bool high, MPI_Comm& result) {

@@ -26,12 +26,6 @@ utsname system_names() {
   return names;
 }
 
-const char* name_of_thread_level(int level) {
-  if (level == MPI_THREAD_SINGLE) return "MPI_THREAD_SINGLE";
-  if (level == MPI_THREAD_FUNNELED) return "MPI_THREAD_FUNNELED";
-  return level == MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED" : "MPI_THREAD_MULTIPLE";
-}
-
 void get_version(int& version, int& subversion) {
   version = MPI_VERSION;
   subversion = MPI_SUBVERSION;
@@ -155,11 +149,6 @@ Info::Entries describe_launch(int argc, char** argv) {
     entries.emplace_back("argv", arguments.substr(0, MPI_MAX_INFO_VAL));
   }
   if (char folder[MPI_MAX_INFO_VAL]; getcwd(folder, sizeof folder) != nullptr) entries.emplace_back("wdir", folder);
-  if (phase != Phase::kBeforeInit) {
-    entries.emplace_back("maxprocs", std::to_string(engine().job().size));
-    entries.emplace_back("thread_level", name_of_thread_level(thread_level));
-    entries.emplace_back("mpi_initial_errhandler", "mpi_errors_are_fatal");
-  }
   return entries;
 }
 

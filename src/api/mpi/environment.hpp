@@ -6,7 +6,7 @@
 
 namespace baton::mpi {
 
-// What MPI_INFO_ENV holds. `argv` may be null.
+// The part of MPI_INFO_ENV that is known before MPI_Init. `argv` may be null.
 Info::Entries describe_launch(int argc, char** argv);
 
 // The value of the info key mpi_memory_alloc_kinds.

@@ -19,6 +19,8 @@ class Errhandler : public os::Counted {
   MPI_Errhandler handle = MPI_ERRHANDLER_NULL;
 };
 
+void check_suits(const Errhandler& errhandler, HandleKind kind);
+
 // Makes the predefined handlers valid. Any thread may call it, at any time.
 void define_errhandlers();
 

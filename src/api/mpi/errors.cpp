@@ -100,7 +100,7 @@ void create_errhandler(void (*function)(Object*, int*, ...), MPI_Errhandler& err
 
 template <class Scope>
 void set_errhandler(Scope& scope, Errhandler& errhandler) {
-  if (!errhandler.suits(Scope::kKind)) reject(MPI_ERR_ERRHANDLER, "errhandler was made for another kind of object");
+  check_suits(errhandler, Scope::kKind);
   scope.set_errhandler(os::Ref(&errhandler));
 }
 
@@ -136,6 +136,10 @@ void ErrorScope::set_errhandler(os::Ref<Errhandler> errhandler) {
 }
 
 void ErrorScope::inherit_errhandler(const ErrorScope& parent) { errhandler_ = parent.errhandler(); }
+
+void check_suits(const Errhandler& errhandler, HandleKind kind) {
+  if (!errhandler.suits(kind)) reject(MPI_ERR_ERRHANDLER, "errhandler was made for another kind of object");
+}
 
 void define_errhandlers() {
   [[maybe_unused]] static const bool defined = [] {

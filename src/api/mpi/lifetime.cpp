@@ -24,6 +24,7 @@ namespace {
 os::Setting print_counters("BATON_COUNTERS", os::Setting::Type::kSwitch, "off",
                            "Each rank prints its counters that are not zero in MPI_Finalize.");
 
+int thread_level = MPI_THREAD_SINGLE;
 pthread_t main_thread;
 // Never destroyed, so that MPI_Finalize takes no longer than it must.
 Comm* world = nullptr;
@@ -74,6 +75,20 @@ int level_for(int required) {
   return MPI_THREAD_MULTIPLE;
 }
 
+const char* name_of_thread_level(int level) {
+  if (level == MPI_THREAD_SINGLE) return "MPI_THREAD_SINGLE";
+  if (level == MPI_THREAD_FUNNELED) return "MPI_THREAD_FUNNELED";
+  return level == MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED" : "MPI_THREAD_MULTIPLE";
+}
+
+void define_info_env(int argc, char** argv) {
+  auto* info = new Info(describe_launch(argc, argv));
+  info->set("maxprocs", std::to_string(engine().job().size));
+  info->set("thread_level", name_of_thread_level(thread_level));
+  info->set("mpi_initial_errhandler", "mpi_errors_are_fatal");
+  handles<Info>.define(MPI_INFO_ENV, *info);
+}
+
 void init_thread(const int* argc, char*** argv, int required, int& provided) {
   if (phase != Phase::kBeforeInit) reject(MPI_ERR_OTHER, "MPI_Init has already been called");
   start_engine();
@@ -81,10 +96,8 @@ void init_thread(const int* argc, char*** argv, int required, int& provided) {
   main_thread = pthread_self();
   world = define_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", communicator::kWorldContext, 0, engine().job().size);
   self = define_comm(MPI_COMM_SELF, "MPI_COMM_SELF", communicator::kSelfContext, engine().self(), 1);
+  define_info_env(argc != nullptr ? *argc : 0, argv != nullptr ? *argv : nullptr);
   phase = Phase::kRunning;
-  const bool has_arguments = argc != nullptr && argv != nullptr;
-  handles<Info>.define(MPI_INFO_ENV,
-                       *new Info(has_arguments ? describe_launch(*argc, *argv) : describe_launch(0, nullptr)));
 }
 
 void init(const int* argc, char*** argv) {

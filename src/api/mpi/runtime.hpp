@@ -20,9 +20,6 @@ inline message::Engine& engine() { return *static_cast<message::Engine*>(static_
 enum class Phase : std::uint8_t { kBeforeInit, kRunning, kFinalized };
 inline constinit std::atomic<Phase> phase{Phase::kBeforeInit};
 
-// What MPI_Init_thread provided.
-inline constinit int thread_level = 0;
-
 // For messages. Negative until this process has joined its job.
 inline constinit int world_rank = -1;
 
