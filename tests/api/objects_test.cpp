@@ -78,6 +78,31 @@ TEST(Environment, AllocatesAlignedMemory) {
   MPI_Info_free(&info);
 }
 
+TEST(Tools, ReadSettings) {
+  int value = 0;
+  EXPECT_EQ(MPI_T_cvar_get_num(&value), MPI_T_ERR_NOT_INITIALIZED);
+  ASSERT_EQ(MPI_T_init_thread(MPI_THREAD_SINGLE, &value), MPI_SUCCESS);
+  int index = 0;
+  EXPECT_EQ(MPI_T_cvar_get_index("NO_SUCH_SETTING", &index), MPI_T_ERR_INVALID_NAME);
+  EXPECT_EQ(MPI_T_cvar_get_index("BATON_UNEXPECTED_BUDGET", &index), MPI_SUCCESS);
+  char name[6];
+  int length = sizeof name;
+  MPI_Datatype type;
+  MPI_T_cvar_get_info(index, name, &length, nullptr, &type, nullptr, nullptr, nullptr, nullptr, nullptr);
+  EXPECT_STREQ(name, "BATON");
+  EXPECT_EQ(type, MPI_COUNT);
+
+  MPI_T_cvar_handle handle;
+  MPI_T_cvar_handle_alloc(index, nullptr, &handle, &value);
+  MPI_Count budget = 0;
+  MPI_T_cvar_read(handle, &budget);
+  EXPECT_EQ(budget, 64 << 20);
+  EXPECT_EQ(MPI_T_cvar_write(handle, &budget), MPI_T_ERR_CVAR_SET_NEVER);
+  MPI_T_cvar_handle_free(&handle);
+  EXPECT_EQ(MPI_T_cvar_read(handle, &budget), MPI_T_ERR_INVALID_HANDLE);
+  EXPECT_EQ(MPI_T_finalize(), MPI_SUCCESS);
+}
+
 TEST(Errors, NameTheCallTheRankTheArgumentAndItsValue) {
   return_errors();
   int value = 0;

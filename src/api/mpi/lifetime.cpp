@@ -33,7 +33,7 @@ Comm* self = nullptr;
 // Starts what does not depend on MPI_COMM_WORLD, once in the life of the process.
 void start_engine() {
   [[maybe_unused]] static const bool started = [] {
-    os::load_settings();
+    load_settings_once();
     bootstrap::Job job = bootstrap::join();
     world_rank = job.rank;
     new (engine_storage) message::Engine(std::move(job));
@@ -67,14 +67,6 @@ Comm* define_comm(MPI_Comm handle, const char* name, message::Context context, m
   return comm;
 }
 
-// Every level is safe, so the program gets the least one that is as much as it asks for.
-int level_for(int required) {
-  for (const int level : {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED}) {
-    if (required <= level) return level;
-  }
-  return MPI_THREAD_MULTIPLE;
-}
-
 const char* name_of_thread_level(int level) {
   if (level == MPI_THREAD_SINGLE) return "MPI_THREAD_SINGLE";
   if (level == MPI_THREAD_FUNNELED) return "MPI_THREAD_FUNNELED";
@@ -92,7 +84,7 @@ void define_info_env(int argc, char** argv) {
 void init_thread(const int* argc, char*** argv, int required, int& provided) {
   if (phase != Phase::kBeforeInit) reject(MPI_ERR_OTHER, "MPI_Init has already been called");
   start_engine();
-  provided = thread_level = level_for(required);
+  provided = thread_level = thread_level_for(required);
   main_thread = pthread_self();
   world = define_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", communicator::kWorldContext, 0, engine().job().size);
   self = define_comm(MPI_COMM_SELF, "MPI_COMM_SELF", communicator::kSelfContext, engine().self(), 1);
@@ -133,6 +125,16 @@ void is_thread_main(int& flag) {
 void abort(MPI_Comm /*comm*/, int code) { abort_job(code); }
 
 }  // namespace
+
+void load_settings_once() { [[maybe_unused]] static const bool loaded = (os::load_settings(), true); }
+
+int thread_level_for(int required) {
+  for (const int level : {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED}) {
+    if (required <= level) return level;
+  }
+  return MPI_THREAD_MULTIPLE;
+}
+
 }  // namespace baton::mpi
 
 #include "bindings/lifetime.inc"

@@ -23,6 +23,12 @@ inline constinit std::atomic<Phase> phase{Phase::kBeforeInit};
 // For messages. Negative until this process has joined its job.
 inline constinit int world_rank = -1;
 
+// Reads the environment the first time that any interface starts.
+void load_settings_once();
+
+// Every level is safe, so the program gets the least one that is as much as it asks for.
+int thread_level_for(int required);
+
 // Throws before MPI_Init and after MPI_Finalize.
 void require_running();
 

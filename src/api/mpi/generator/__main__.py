@@ -34,7 +34,7 @@ def missing_table(chapters: dict[str, list[Function]]) -> str:
     for name, chapter in chapters.items():
         missing = [f"`{each.name}`" for each in chapter if not each.behaviour]
         if missing:
-            listed = f"all {len(chapter)}" if len(missing) == len(chapter) > 8 else ", ".join(missing)
+            listed = f"All {len(chapter)}" if len(missing) == len(chapter) > 8 else ", ".join(missing)
             lines.append(f"| {name} | {listed} |")
     return "\n".join(lines)
 

@@ -73,7 +73,7 @@ def built_body(function: Function, wide: bool) -> list[str]:
             lines.append(f"const auto scope = {scope.name} != nullptr ? *{scope.name} : {null};")
         report = f'report<{scope.kind.object}>("{function.symbol(wide)}", {value})'
     elif function.name.startswith("MPI_T_"):
-        report = "current_error_class()"
+        report = "current_tool_error()"
     # Ranks are checked against the communicator, and arrays against lengths that have passed their own checks.
     in_order = sorted(converted, key=lambda each: (each[0] is not scope, each[0].length is not None))
     behaviour = (function.behaviour or "").removesuffix(", wide")
