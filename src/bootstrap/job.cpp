@@ -60,6 +60,14 @@ std::optional<Launcher> call_launcher() {
 
 void notify(const os::Descriptor& socket, const Notice& notice) { os::send_packet(socket, bytes_of(notice)); }
 
+// Fails only if the program has closed the lifeline, and then the launcher has already drawn its conclusion.
+void notify_if_member(const Notice& notice) noexcept {
+  if (lifeline()) send(lifeline().get(), &notice, sizeof notice, MSG_NOSIGNAL);
+}
+
+// A wrapper, such as `program | tee log`, may hide the code.
+void announce_exit(int code, void* /*unused*/) { notify_if_member({.kind = Notice::Kind::kExit, .code = code}); }
+
 // Has the kernel kill this process when the other end closes, whatever stands between it and the launcher.
 void hold_lifeline(os::Descriptor socket) {
   if (fcntl(socket.get(), F_SETOWN, getpid()) != 0 || fcntl(socket.get(), F_SETSIG, SIGKILL) != 0 ||
@@ -74,6 +82,7 @@ void hold_lifeline(os::Descriptor socket) {
     lifeline() = {};
     alone = true;
   });
+  on_exit(announce_exit, nullptr);
 }
 
 // The launcher's pipe would make stdio hold lines back, and lose them when the job is killed.
@@ -124,9 +133,7 @@ Job join() {
           .segment = std::move(reply.attached[0])};
 }
 
-void leave() {
-  if (lifeline()) notify(lifeline(), {.kind = Notice::Kind::kLeave});
-}
+void leave() { notify_if_member({.kind = Notice::Kind::kLeave}); }
 
 void abort_job(int code) {
   // Not every stream: another thread may hold stdin's lock for ever.

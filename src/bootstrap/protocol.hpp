@@ -2,7 +2,7 @@
 //
 // The launcher gives each rank two variables and no descriptor, so any wrapper may stand between them. The rank
 // connects to the socket that kJobVariable names and sends kJoin. The Welcome carries the job's segment and a
-// lifeline: a socket on which the rank later sends kLeave or kAbort, and on which the launcher never sends, so that
+// lifeline: a socket on which the rank sends its later notices, and on which the launcher never sends, so that
 // either side takes its closing for the other's death.
 #pragma once
 
@@ -20,11 +20,11 @@ inline constexpr const char* kRankVariable = "BATON_RANK";
 inline constexpr std::uint32_t kProtocolVersion = 1;
 
 struct Notice {
-  enum class Kind : std::int32_t { kJoin, kLeave, kAbort };
+  enum class Kind : std::int32_t { kJoin, kLeave, kAbort, kExit };
   std::uint32_t version = kProtocolVersion;
   Kind kind = Kind::kJoin;
   std::int32_t rank = 0;
-  std::int32_t code = 0;  // of kAbort
+  std::int32_t code = 0;  // of kAbort or kExit
 };
 
 struct Welcome {

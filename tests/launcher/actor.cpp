@@ -56,6 +56,7 @@ void act(const std::string& action, const std::string& value) {
   if (action == "ring") pass_round(number);
   if (action == "abort") MPI_Abort(MPI_COMM_WORLD, number);
   if (action == "exit") _exit(number);
+  if (action == "return") std::exit(number);
   if (action == "crash") crash(number);
   if (action == "await") report_signal(number);
   if (action == "print") std::puts(value.c_str());

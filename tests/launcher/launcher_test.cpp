@@ -167,7 +167,7 @@ TEST(Placement, WithoutTopologyFilesEachProcessorIsACore) {
   EXPECT_EQ(place(parse("-n 2 a"), read_cores({0, 1, 2}, "/missing"), 1), (Places{{0}, {1, 2}}));
 }
 
-// Events such as "j0 l0 x0=3": join, leave, vanish, abort=code, exit=code, killed=signal.
+// Events such as "j0 l0 x0=3": join, leave, vanish, abort=code, exiting=code, exited (x)=code, killed=signal.
 std::string verdict_after(std::string_view events) {
   Roster roster(2);
   for (const std::string_view event : os::split(events, " ")) {
@@ -177,6 +177,7 @@ std::string verdict_after(std::string_view events) {
     if (event[0] == 'l') roster.left(rank);
     if (event[0] == 'v') roster.vanished(rank);
     if (event[0] == 'a') roster.aborted(rank, number);
+    if (event[0] == 'e') roster.exiting(rank, number);
     if (event[0] == 'x') roster.exited(rank, W_EXITCODE(number, 0));
     if (event[0] == 'k') roster.exited(rank, W_EXITCODE(0, number));
   }
@@ -201,6 +202,11 @@ TEST(Roster, AnAbsentRankIsAFaultInEitherOrder) {
   EXPECT_EQ(verdict_after("j0 x1=0"), absent);
   EXPECT_EQ(verdict_after("x1=0 j0"), absent);
   EXPECT_EQ(verdict_after("j0 j1 l0 l1 j0 x1=0"), absent);
+}
+
+TEST(Roster, AnExitIsJudgedAfterItsHandlers) {
+  EXPECT_EQ(verdict_after("j0 j1 e0=0 l0 v0 x0=0 l1 x1=0"), "0 ");
+  EXPECT_EQ(verdict_after("j0 j1 e0=7 v0 x0=0"), "7! rank 0 exited with code 7 without calling MPI_Finalize");
 }
 
 TEST(Roster, TheCauseIsNamedAndNotItsEffects) {

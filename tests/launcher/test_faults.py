@@ -28,6 +28,10 @@ class Ranks(JobTest):
         outcome = self.job(2, ACTOR, "init", "1:fork=hang", "1:exit=0", "hang")
         self.failed(outcome, 1, "rank 1 exited with code 0 without calling MPI_Finalize")
 
+    def test_a_code_that_a_wrapper_hides(self) -> None:
+        outcome = self.job(2, *behind_script('"$@" | cat'), ACTOR, "init", "1:return=9", "hang")
+        self.failed(outcome, 9, "rank 1 exited with code 9 without calling MPI_Finalize")
+
     def test_a_rank_that_never_joins(self) -> None:
         outcome = self.job(2, ACTOR, "1:exit=0", "init", "hang")
         self.failed(outcome, 1, "rank 1 exited with code 0 without calling MPI_Init")

@@ -95,6 +95,8 @@ void Reception::listen_to(int rank) {
       roster_.left(rank);
     } else if (notice.kind == Notice::Kind::kAbort) {
       roster_.aborted(rank, notice.code);
+    } else if (notice.kind == Notice::Kind::kExit) {
+      roster_.exiting(rank, notice.code & 0xff);
     }
   }
 }

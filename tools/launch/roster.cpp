@@ -14,6 +14,7 @@ std::string describe_signal(int signal) { return fmt::format("signal {} ({})", s
 int Roster::joined(int rank) {
   Rank& member = ranks_[rank];
   member.inside = true;
+  member.own_code.reset();
   if (++member.rounds > rounds_) {
     rounds_ = member.rounds;
     for (int other = 0; other < std::ssize(ranks_); ++other) check_attendance(other);
@@ -27,8 +28,13 @@ void Roster::aborted(int rank, int code) {
   record(Fault::kAborted, rank, bootstrap::exit_status_for(code), fmt::format("aborted the job with code {}", code));
 }
 
+void Roster::exiting(int rank, int code) { ranks_[rank].own_code = code; }
+
 void Roster::vanished(int rank) {
-  if (ranks_[rank].inside) record(Fault::kVanished, rank, 1, "ended without calling MPI_Finalize");
+  const Rank& member = ranks_[rank];
+  if (!member.inside) return;
+  if (member.own_code) return record_early_exit(rank, *member.own_code);
+  record(Fault::kVanished, rank, 1, "ended without calling MPI_Finalize");
 }
 
 void Roster::exited(int rank, int wait_status) {
@@ -40,11 +46,16 @@ void Roster::exited(int rank, int wait_status) {
     return record(Fault::kKilled, rank, 128 + signal, "was killed by " + describe_signal(signal));
   }
   const int code = WEXITSTATUS(wait_status);
+  if (member.inside) return record_early_exit(rank, code);
   const std::string what = fmt::format("exited with code {}", code);
-  if (member.inside) return record(Fault::kExited, rank, code == 0 ? 1 : code, what + " without calling MPI_Finalize");
   const bool has_finished = member.rounds != 0 && member.rounds == rounds_;
   if (code != 0) record(has_finished ? Fault::kLateCode : Fault::kExited, rank, code, what);
   check_attendance(rank);
+}
+
+void Roster::record_early_exit(int rank, int code) {
+  record(Fault::kExited, rank, code == 0 ? 1 : code,
+         fmt::format("exited with code {} without calling MPI_Finalize", code));
 }
 
 void Roster::check_attendance(int rank) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ class Roster {
   int joined(int rank);
   void left(int rank);
   void aborted(int rank, int code);
+  // The process that joined has called exit(). Its exit handlers may yet leave.
+  void exiting(int rank, int code);
   // The process that joined is gone, which behind a wrapper may be long before exited().
   void vanished(int rank);
   // The launcher's own child is gone; `wait_status` is from waitpid.
@@ -37,11 +40,13 @@ class Roster {
     int rounds = 0;       // how many it has joined
     bool inside = false;  // it has joined and not left
     bool exited = false;
+    std::optional<int> own_code;  // from exiting()
   };
 
   enum class Fault : std::uint8_t { kNone, kLateCode, kVanished, kAborted, kExited, kKilled };
 
   void record(Fault fault, int rank, int status, const std::string& what);
+  void record_early_exit(int rank, int code);
   void check_attendance(int rank);
 
   std::vector<Rank> ranks_;
