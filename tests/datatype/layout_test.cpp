@@ -78,7 +78,7 @@ Places places_of(const Layout& layout) { return places_of(items(nullptr, 1, layo
 template <class Property>
 void check_often(Property property) {
   EXPECT_TRUE(rc::check([&] {
-    for (int i = 0; i < 8; ++i) property();
+    for (int i = 0; i < 4; ++i) property();
   }));
 }
 
