@@ -19,7 +19,9 @@ constexpr std::size_t kStageSize = 4096;
 // The two directions of a walk. `data` is the program's memory and `packed` is the stream.
 struct Packing {
   using Stream = std::byte*;
-  static void run(const std::byte* data, Stream packed, std::size_t size) { std::memcpy(packed, data, size); }
+  static void run(const std::byte* data, Stream packed, std::size_t size) {
+    memory::copy(packed, data, size, memory::Stores::kCached);
+  }
   static void strided(const std::byte* data, std::ptrdiff_t stride, Stream packed, std::size_t packed_stride,
                       std::size_t count, std::size_t size) {
     copy_strided(packed, static_cast<std::ptrdiff_t>(packed_stride), data, stride, count, size);
@@ -30,7 +32,9 @@ struct Packing {
 
 struct Unpacking {
   using Stream = const std::byte*;
-  static void run(std::byte* data, Stream packed, std::size_t size) { std::memcpy(data, packed, size); }
+  static void run(std::byte* data, Stream packed, std::size_t size) {
+    memory::copy(data, packed, size, memory::Stores::kCached);
+  }
   static void strided(std::byte* data, std::ptrdiff_t stride, Stream packed, std::size_t packed_stride,
                       std::size_t count, std::size_t size) {
     copy_strided(data, stride, packed, static_cast<std::ptrdiff_t>(packed_stride), count, size);
@@ -188,6 +192,15 @@ void walk(const Buffer& buffer, std::size_t offset, std::size_t bytes, typename 
   memory::finish_streaming();
 }
 
+// The two may overlap.
+void copy_run(const std::byte* from, std::byte* to, std::size_t bytes) {
+  if (from < to + bytes && to < from + bytes) {
+    std::memmove(to, from, bytes);
+  } else {
+    memory::copy(to, from, bytes, memory::Stores::kCached);
+  }
+}
+
 [[gnu::noinline]] void copy_staged(const Buffer& from, const Buffer& to, std::size_t bytes) {
   alignas(os::kCacheLine) std::array<std::byte, kStageSize> stage;
   for (std::size_t done = 0; done < bytes; done += kStageSize) {
@@ -218,7 +231,7 @@ void copy(const Buffer& from, const Buffer& to, std::size_t bytes) {
   if (bytes == 0) return;
   if (from.kind != memory::Kind::kHost || to.kind != memory::Kind::kHost) return copy_with_device(from, to, bytes);
   if (from.contiguous() && to.contiguous()) {
-    std::memmove(to.base, from.base, bytes);
+    copy_run(from.base, to.base, bytes);
   } else if (to.contiguous()) {
     walk<Packing>(from, 0, bytes, to.base);
   } else if (from.contiguous()) {

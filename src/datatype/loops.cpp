@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "memory/copy.hpp"
 #include "memory/vectors.hpp"
 
 // clang-format off
@@ -101,7 +102,11 @@ struct InSteps {
 
 struct AnySize {
   std::size_t size;
-  void operator()(std::byte* to, const std::byte* from) const { std::memcpy(to, from, size); }
+  void operator()(std::byte* to, const std::byte* from) const {
+    constexpr std::size_t kLong = 2048;
+    if (size >= kLong) return memory::copy(to, from, size, memory::Stores::kCached);
+    std::memcpy(to, from, size);
+  }
 };
 
 // Calls `loop` with the best way to copy runs of this size.

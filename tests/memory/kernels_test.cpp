@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -59,7 +61,8 @@ Number reduced(Operator op, Element element, Number left, Number right) {
   const std::vector<Number> rights(67, right);
   reduce_kernel(op, element)(lefts.data(), lefts.data(), rights.data(), lefts.size());
   if constexpr (sizeof(Number) <= 8) {
-    EXPECT_EQ(std::memcmp(&lefts.front(), &lefts.back(), sizeof(Number)), 0);
+    using Bits = std::array<std::byte, sizeof(Number)>;
+    EXPECT_TRUE(std::bit_cast<Bits>(lefts.front()) == std::bit_cast<Bits>(lefts.back()));
   }
   return lefts.front();
 }
