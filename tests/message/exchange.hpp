@@ -34,7 +34,10 @@ inline datatype::Buffer buffer_of(const Bytes& bytes) { return datatype::host_by
 
 // Some rounds of progress, as a waiting call would make them.
 inline void work(message::Engine& engine, int rounds = 100) {
-  engine.wait_until([&] { return rounds-- == 0; });
+  for (; rounds > 0; --rounds) {  // a wait for each, because a long one would fall asleep
+    int looks = 0;
+    engine.wait_until([&] { return ++looks > 1; });
+  }
 }
 
 inline std::uint64_t counter(std::string_view name) {

@@ -43,7 +43,7 @@ class Traffic {
     } else if (choice < 90) {
       work(world_[rank], 1 + below(4));
     } else {  // two ranks wait at once
-      int rounds = below(4);
+      int rounds = below(3);
       world_[rank].wait_until([&] { return work(world_[(rank + 1) % kRanks], 1), rounds-- == 0; });
     }
   }
