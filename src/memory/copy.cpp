@@ -37,6 +37,31 @@ void stream_lines(std::byte* to, const std::byte* from, std::size_t lines) {
 #endif
 }
 
+// At least a line. Stores are aligned; the first and last line are copied twice in part.
+void copy_cached(std::byte* to, const std::byte* from, std::size_t size) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  std::memcpy(to, from, size);
+#else
+  constexpr hn::ScalableTag<std::uint8_t> kBytes;
+  auto* out = reinterpret_cast<std::uint8_t*>(to);
+  const auto* in = reinterpret_cast<const std::uint8_t*>(from);
+  const auto copy_line = [&](std::size_t start) HWY_ATTR {
+#pragma GCC unroll 4
+    for (std::size_t at = 0; at < os::kCacheLine; at += hn::MaxLanes(kBytes)) {
+      hn::StoreU(hn::LoadU(kBytes, in + start + at), kBytes, out + start + at);
+    }
+  };
+  copy_line(0);
+  const std::size_t last = size - os::kCacheLine;
+#pragma GCC unroll 2
+  for (std::size_t start = os::kCacheLine - reinterpret_cast<std::uintptr_t>(to) % os::kCacheLine; start < last;
+       start += os::kCacheLine) {
+    copy_line(start);
+  }
+  copy_line(last);
+#endif
+}
+
 }  // namespace
 }  // namespace baton::memory::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -56,9 +81,14 @@ void stream_part(std::byte* to, const std::byte* from, std::size_t size) {
 void finish_streaming() { hwy::FlushStream(); }
 
 void copy(std::byte* to, const std::byte* from, std::size_t size, Stores stores) {
+  constexpr std::size_t kLeastForOwnLoop = 2048;  // below this glibc uses vectors too
   if (size == 0) return;
   if (stores == Stores::kCached) {
-    std::memcpy(to, from, size);
+    if (size < kLeastForOwnLoop) {
+      std::memcpy(to, from, size);
+    } else {
+      BATON_WIDEST(copy_cached)(to, from, size);
+    }
     return;
   }
   stream_part(to, from, size);

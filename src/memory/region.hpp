@@ -23,10 +23,15 @@ Kind ask_kind(const void* address);
 
 }  // namespace detail
 
+// True only if every address is kHost. It costs two loads.
+inline bool all_memory_is_host() {
+  return __atomic_load_n(detail::next_library.load(std::memory_order_relaxed), __ATOMIC_RELAXED) == nullptr;
+}
+
 // Which kind of memory an address of this process lies in. In a process that uses CUDA, an address that is neither
 // kind, such as a freed device pointer, counts as kDevice: using it then gives an error instead of a crash.
 inline Kind kind_of(const void* address) {
-  if (__atomic_load_n(detail::next_library.load(std::memory_order_relaxed), __ATOMIC_RELAXED) == nullptr) [[likely]] {
+  if (all_memory_is_host()) [[likely]] {
     return Kind::kHost;
   }
   return detail::ask_kind(address);

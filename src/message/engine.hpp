@@ -55,13 +55,13 @@ class Engine {
     if (mode != SendMode::kStandard || !try_send(label, buffer)) send_and_wait(label, buffer, mode);
   }
   // Truncation, and failures on the sender's side, are reported in the outcome.
-  Outcome receive(const Label& label, const datatype::Buffer& buffer) {
+  [[gnu::always_inline]] Outcome receive(const Label& label, const datatype::Buffer& buffer) {
     Outcome outcome;
     if (label.peer == kAnyPeer || !try_receive(label, buffer, outcome)) outcome = receive_and_wait(label, buffer);
     return outcome;
   }
 
-  Request* start_send(const Label& label, const datatype::Buffer& buffer, SendMode mode = SendMode::kStandard);
+  Request* start_send(Label label, datatype::Buffer buffer, SendMode mode = SendMode::kStandard);
   Request* start_receive(const Label& label, const datatype::Buffer& buffer) {
     if (label.peer == kAnyPeer || buffer.bytes > kEagerLimit) return start_other_receive(label, buffer);
     const os::Section section;
@@ -73,6 +73,24 @@ class Engine {
     return &request;
   }
 
+  // The same two for the shortest paths: plain buffers of eager size, and a named peer. They do nothing, and say so,
+  // unless the caller is the engine's only thread and nothing unusual stands in the way.
+  [[gnu::always_inline]] bool try_send_alone(const Label& label, const datatype::Buffer& buffer) {
+    const os::Alone alone;
+    Peer* to = alone ? peers_[label.peer] : nullptr;
+    if (to == nullptr || to->shortcuts_taken == 0xff || !to->sender.try_send(label, buffer)) return false;
+    ++to->shortcuts_taken;
+    return true;
+  }
+  [[gnu::always_inline]] Request* try_post_alone(const Label& label, const datatype::Buffer& buffer) {
+    const os::Alone alone;
+    Peer* from = alone ? peers_[label.peer] : nullptr;
+    if (from == nullptr || !from->receiver.can_enqueue()) return nullptr;
+    Request* request = requests_.take_alone();
+    if (request != nullptr) from->receiver.enqueue(prepare(*request, label, buffer));
+    return request;
+  }
+
   // A request that a higher layer completes, after filling in its outcome.
   Request* start_external();
   void finish_external(Request& request);
@@ -82,11 +100,16 @@ class Engine {
   // An unfinished request goes on, and is freed when it finishes.
   void release(Request* request) {
     if (!request->done()) return abandon(*request);
-    request->owner = {};
+    request->owner.reset();
     if (request->buffer.layout != nullptr) request->buffer.layout->release();
     if (request->outcome.error != Cause::kNone) request->failure = nullptr;
     const os::Section section;
     requests_.give_back(*request);
+  }
+  // The same for a finished request with no error and no layout, by a caller that is os::Alone.
+  [[gnu::always_inline]] void release_alone(Request& request) {
+    request.owner.reset();
+    requests_.give_back_alone(request);
   }
   // The request with this index, or null if none is in use.
   [[nodiscard]] Request* find_request(std::uint32_t index) const { return requests_.find(index); }
@@ -174,14 +197,12 @@ class Engine {
     Engine& engine_;
   };
 
-  // How long a blocking receive watches its own channel, and no other, before it posts itself.
-  static constexpr int kShortcutSpins = 64;
   // Smaller transfers take no longer than one of the helper thread's naps.
   static constexpr std::size_t kLeastForHelper = 1 << 20;
 
   transport::shm::Port& home() { return directory_.home(); }
   // Inside a Section.
-  Peer& peer(PeerId id) {
+  [[gnu::always_inline]] Peer& peer(PeerId id) {
     Peer* found = peers_[id];
     return found != nullptr ? *found : connect(id);
   }
@@ -189,7 +210,9 @@ class Engine {
   transport::shm::CrossMemory& cross_memory(PeerId id);
 
   Request& new_request(const Label& label, const datatype::Buffer& buffer) {
-    Request& request = requests_.take();
+    return prepare(requests_.take(), label, buffer);
+  }
+  [[gnu::always_inline]] static Request& prepare(Request& request, const Label& label, const datatype::Buffer& buffer) {
     request.outcome = {.peer = label.peer};
     request.buffer = buffer;
     request.label = label;
@@ -198,14 +221,12 @@ class Engine {
   }
 
   // Takes an eager message straight from the channel, with no request.
-  bool try_receive(const Label& label, const datatype::Buffer& buffer, Outcome& outcome) {
+  [[gnu::always_inline]] bool try_receive(const Label& label, const datatype::Buffer& buffer, Outcome& outcome) {
     const os::Section section;
     Peer& from = peer(label.peer);
     if (from.receiver.has_unexpected()) return false;
-    for (int spins = crowded_ || buffer.bytes > kEagerLimit ? 0 : kShortcutSpins; from.channel.next() == nullptr; --spins) {
-      if (spins == 0) return false;
-      os::relax();
-    }
+    if (from.channel.next() == nullptr && (crowded_ || buffer.bytes > kEagerLimit || !from.channel.await_briefly()))
+      return false;
     const os::Hold hold(from.lock);
     const transport::shm::Slot* slot = from.channel.next();
     if (slot == nullptr || !from.receiver.has_nothing_queued() || ++from.shortcuts_taken == 0) return false;
@@ -221,11 +242,11 @@ class Engine {
     from.channel.consume(*slot);
     return true;
   }
-  void send_and_wait(const Label& label, const datatype::Buffer& buffer, SendMode mode);
-  Outcome receive_and_wait(const Label& label, const datatype::Buffer& buffer);
+  void send_and_wait(Label label, datatype::Buffer buffer, SendMode mode);
+  Outcome receive_and_wait(Label label, datatype::Buffer buffer);
   Outcome await_outcome(Request* request);
   Request* post_send(const Label& label, const datatype::Buffer& buffer, SendMode mode);
-  Request* start_other_receive(const Label& label, const datatype::Buffer& buffer);
+  Request* start_other_receive(Label label, datatype::Buffer buffer);
   Request* post_receive(const Label& label, const datatype::Buffer& buffer, bool may_offer);
   void begin_receive(Request& request, const Envelope& envelope);
   void abandon(Request& request);

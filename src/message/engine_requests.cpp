@@ -10,7 +10,7 @@ void Engine::note_work(Peer& peer) {
   wake_other_threads();
 }
 
-Request* Engine::start_send(const Label& label, const datatype::Buffer& buffer, SendMode mode) {
+Request* Engine::start_send(Label label, datatype::Buffer buffer, SendMode mode) {
   Request* request = post_send(label, buffer, mode);
   expect_background_work(buffer.bytes);
   return request;
@@ -30,7 +30,7 @@ Request* Engine::post_send(const Label& label, const datatype::Buffer& buffer, S
   return &request;
 }
 
-Request* Engine::start_other_receive(const Label& label, const datatype::Buffer& buffer) {
+Request* Engine::start_other_receive(Label label, datatype::Buffer buffer) {
   Request* request = post_receive(label, buffer, true);
   expect_background_work(buffer.bytes);
   return request;
@@ -77,12 +77,12 @@ Request* Engine::start_receive(OwnedArrival arrival, const datatype::Buffer& buf
   return &request;
 }
 
-void Engine::send_and_wait(const Label& label, const datatype::Buffer& buffer, SendMode mode) {
+void Engine::send_and_wait(Label label, datatype::Buffer buffer, SendMode mode) {
   const Presence presence(*this);
   await_outcome(post_send(label, buffer, mode));
 }
 
-Outcome Engine::receive_and_wait(const Label& label, const datatype::Buffer& buffer) {
+Outcome Engine::receive_and_wait(Label label, datatype::Buffer buffer) {
   const Presence presence(*this);
   return await_outcome(post_receive(label, buffer, false));
 }

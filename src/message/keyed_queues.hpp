@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -59,10 +60,15 @@ class KeyedQueues {
     return first == nullptr ? nullptr : Traits::hook(*first).previous;
   }
 
+  // Whether that many more keys can be pushed with no allocation.
+  [[nodiscard]] bool has_room(std::size_t keys) const { return keys_ + keys <= most_keys_; }
+  void make_room(std::size_t keys) {
+    while (!has_room(keys)) [[unlikely]] {
+        grow();
+      }
+  }
   void push(Node& node) {
-    if (keys_ == most_keys_) [[unlikely]] {
-      grow();
-    }
+    make_room(1);
     Node*& first = link_to(Traits::key(node));
     if (first == nullptr) {
       ++keys_;
@@ -71,7 +77,7 @@ class KeyedQueues {
     Queue<Node, Traits>::link(first, node);
   }
 
-  void remove(Node& node) {
+  [[gnu::always_inline]] void remove(Node& node) {
     Node*& first = link_to(Traits::key(node));
     const auto& hook = Traits::hook(node);
     if (hook.next == &node) {
@@ -98,10 +104,10 @@ class KeyedQueues {
 
  private:
   // The pointer to the front of the key's queue, which is null and last in its bucket if there is no such queue.
-  Node*& link_to(const Label& key) {
+  [[gnu::always_inline]] Node*& link_to(const Label& key) {
     constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-    const std::uint64_t mixed = key.context * 0x10003 + static_cast<std::uint32_t>(key.tag) +
-                                (std::uint64_t{static_cast<std::uint32_t>(key.peer)} << 24);
+    const std::uint64_t mixed = std::rotl(key.context, 20) + static_cast<std::uint32_t>(key.tag) +
+                                (std::uint64_t{static_cast<std::uint32_t>(key.peer)} << 32);
     Node** link = &buckets_[mixed * kGoldenRatio >> shift_];
     while (*link != nullptr && Traits::key(**link) != key) link = &Traits::hook(**link).next_key;
     return *link;

@@ -11,18 +11,19 @@
 namespace baton::message {
 
 // Copies a whole message into a receive buffer, as far as it fits.
-inline void deliver(std::span<const std::byte> message, const datatype::Buffer& buffer, Outcome& outcome) {
+[[gnu::always_inline]] inline void deliver(std::span<const std::byte> message, const datatype::Buffer& buffer,
+                                           Outcome& outcome) {
   if (message.size() > buffer.bytes) [[unlikely]] {
     outcome.error = Cause::kTruncated;
     message = message.first(buffer.bytes);
   }
   outcome.bytes = message.size();
   if (!buffer.plain()) {
-    datatype::unpack(message, buffer, 0);
+    datatype::unpack(message, datatype::Buffer(buffer), 0);
   } else if (message.size() <= transport::shm::Slot::kPayload) {
     transport::shm::copy_few(buffer.base, message.data(), message.size());
   } else {
-    std::memcpy(buffer.base, message.data(), message.size());
+    memory::copy(buffer.base, message.data(), message.size());
   }
 }
 
@@ -52,9 +53,15 @@ class Receiver {
   void count_envelope() { offerer_.count_envelope(); }
 
   // Matches a receive that names this peer, or queues it.
-  void post(Request& receive) {
+  [[gnu::always_inline]] void post(Request& receive) {
     if (unexpected_count_ != 0 && match_unexpected(receive)) return;
     enqueue(receive);
+  }
+  // The same where it is known that there is nothing to match, and nothing to allocate.
+  [[nodiscard]] bool can_enqueue() const { return unexpected_count_ == 0 && posted_.has_room(); }
+  [[gnu::always_inline]] void enqueue(Request& receive) {
+    receive.wildcards_before = mailroom_.wildcards_ever_posted();
+    posted_.add(receive);
   }
   // The same for a large receive that nobody is waiting for yet, whose buffer it may offer. Returns whether
   // the sender now knows of the receive.
@@ -66,7 +73,7 @@ class Receiver {
 
   enum class Taken : std::uint8_t { kMatched, kPutAside, kNo };
   // Takes an envelope, unless it is unexpected and `only_expected`.
-  Taken take_envelope(const transport::Packet& packet, bool only_expected) {
+  [[gnu::always_inline]] Taken take_envelope(const transport::Packet& packet, bool only_expected) {
     Request* named = posted_.first_for({packet.header.context, packet.header.tag, peer_});
     if (named == nullptr || packet.header.type != kEager || named->offer_slot != Request::kNotOffered ||
         mailroom_.has_wildcards()) {
@@ -82,11 +89,7 @@ class Receiver {
   void take(const transport::Packet& packet);
 
  private:
-  void enqueue(Request& receive) {
-    receive.wildcards_before = mailroom_.wildcards_ever_posted();
-    posted_.add(receive);
-  }
-  static void finish_whole(Request& receive, std::span<const std::byte> message) {
+  [[gnu::always_inline]] static void finish_whole(Request& receive, std::span<const std::byte> message) {
     try {
       deliver(message, receive.buffer, receive.outcome);
     } catch (const Error& error) {

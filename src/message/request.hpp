@@ -80,7 +80,10 @@ struct alignas(os::kCacheLine) Request {
   std::exception_ptr failure;  // if outcome.error arose in this process, it may be explained here
   SendMode mode = SendMode::kStandard;
   Transfer transfer;
+  std::array<std::byte, os::kCacheLine> spacing;
 };
+// Small messages touch only the first two lines. With an even number, a row of requests would use half the cache.
+static_assert(sizeof(Request) / os::kCacheLine % 2 == 1);
 
 struct RequestTraits {
   static QueueHook<Request>& hook(Request& request) { return request.hook; }

@@ -24,7 +24,7 @@ class RequestPool {
     return request->is(Request::State::kFree) ? nullptr : request;
   }
 
-  Request& take() {
+  [[gnu::always_inline]] Request& take() {
     Shard& shard = shards_[os::threads_share_engine() ? shard_of_this_thread() : 0];
     const os::Hold hold(shard.lock);
     if (shard.free == nullptr) [[unlikely]] {
@@ -33,11 +33,22 @@ class RequestPool {
     return *std::exchange(shard.free, shard.free->hook.next);
   }
 
-  void give_back(Request& request) {
+  [[gnu::always_inline]] void give_back(Request& request) {
     request.become(Request::State::kFree);
     Shard& shard = shards_[request.shard];
     const os::Hold hold(shard.lock);
     request.hook.next = std::exchange(shard.free, &request);
+  }
+
+  // The same for a caller that is os::Alone. Null where the pool would have to grow.
+  Request* take_alone() {
+    Request* request = shards_[0].free;
+    if (request != nullptr) shards_[0].free = request->hook.next;
+    return request;
+  }
+  void give_back_alone(Request& request) {
+    request.become(Request::State::kFree);
+    request.hook.next = std::exchange(shards_[0].free, &request);
   }
 
  private:

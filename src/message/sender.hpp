@@ -19,7 +19,7 @@ class Sender {
   [[nodiscard]] bool wants_room() const { return !queued_.empty() || staging_stalled_; }
 
   // Sends a whole message of at most kEagerLimit bytes, or does nothing.
-  bool try_send(const Label& label, const datatype::Buffer& buffer) {
+  [[gnu::always_inline]] bool try_send(const Label& label, const datatype::Buffer& buffer) {
     return queued_.empty() && !throttled_ && transmit_eager(label, buffer);
   }
   void start(Request& send);
@@ -30,7 +30,7 @@ class Sender {
   void take(const transport::Packet& packet);
 
  private:
-  bool transmit_eager(const Label& label, const datatype::Buffer& buffer) {
+  [[gnu::always_inline]] bool transmit_eager(const Label& label, const datatype::Buffer& buffer) {
     if (!channel_.try_send({kEager, label.tag, label.context}, buffer, 0, buffer.bytes)) return false;
     pairer_.record(label.context, label.tag, Pairer::kEagerSend);
     if (pairer_.has_offers()) [[unlikely]] {

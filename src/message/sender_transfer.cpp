@@ -16,7 +16,7 @@ os::Counter staged("bytes_staged", "Bytes of large messages that this rank sent 
 
 // Small pieces let the receiver start sooner; large ones cost fewer packets.
 std::uint64_t piece_size(const Transfer& transfer) {
-  return transfer.total <= 512 << 10 ? 16 << 10 : transport::shm::Channel::kLargestPayload;
+  return transfer.total <= 512 << 10 ? 32 << 10 : transport::shm::Channel::kLargestPayload;
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <new>
 
+#include "memory/copy.hpp"
+
 namespace baton::message {
 
 using Phase = transport::shm::Claim::Phase;
@@ -32,7 +34,7 @@ void UnexpectedMessages::add(const Envelope& envelope, os::Relaxed<std::size_t>&
   const std::size_t size = sizeof(Arrival) + envelope.payload.size();
   auto* arrival = new (::operator new(size)) Arrival{envelope, ever_added_++, &tally, {}};
   auto* payload = reinterpret_cast<std::byte*>(arrival + 1);
-  std::copy(envelope.payload.begin(), envelope.payload.end(), payload);
+  memory::copy(payload, envelope.payload.data(), envelope.payload.size());
   arrival->envelope.payload = {payload, envelope.payload.size()};
   for_indexes(built_, [&](auto& index) { index.push(*arrival); });
   bytes_ = bytes_ + size;

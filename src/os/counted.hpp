@@ -48,6 +48,10 @@ class Ref {
     if (object_ != nullptr) object_->release();
   }
 
+  void reset() {
+    if (Object* object = std::exchange(object_, nullptr)) object->release();
+  }
+
   [[nodiscard]] Object* get() const { return object_; }
   Object& operator*() const { return *object_; }
   Object* operator->() const { return object_; }

@@ -32,7 +32,7 @@ void prepare_for_threads();
 // Sections nest. Never sleep or call the program's code inside one: a new thread waits for it to close.
 class Section {
  public:
-  Section() {
+  [[gnu::always_inline]] Section() {
     auto& state = detail::ownership;
     void* const self = __builtin_thread_pointer();
     if (state.owner.load(std::memory_order_relaxed) == self) [[likely]] {
@@ -48,7 +48,7 @@ class Section {
   }
   Section(const Section&) = delete;
   Section& operator=(const Section&) = delete;
-  ~Section() {
+  [[gnu::always_inline]] ~Section() {
     if (outer_depth_ != kNotOwner) detail::ownership.depth.store(outer_depth_, std::memory_order_release);
   }
 
@@ -57,11 +57,38 @@ class Section {
   int outer_depth_;
 };
 
+// A cheaper Section that opens only for the owner, which then needs no Lock. It does not nest inside another.
+class Alone {
+ public:
+  [[gnu::always_inline]] Alone() : open_(is_owner()) {
+    if (!open_) return;
+    detail::ownership.depth.store(1, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    open_ = is_owner();
+    if (!open_) close();
+  }
+  Alone(const Alone&) = delete;
+  Alone& operator=(const Alone&) = delete;
+  [[gnu::always_inline]] ~Alone() {
+    if (open_) close();
+  }
+
+  explicit operator bool() const { return open_; }
+
+ private:
+  static bool is_owner() {
+    return detail::ownership.owner.load(std::memory_order_relaxed) == __builtin_thread_pointer();
+  }
+  static void close() { detail::ownership.depth.store(0, std::memory_order_release); }
+
+  bool open_;
+};
+
 // For short stretches inside a Section: it spins, then yields.
 class Lock {
  public:
   bool try_lock() { return !threads_share_engine() || try_take(); }
-  void lock() {
+  [[gnu::always_inline]] void lock() {
     if (threads_share_engine()) [[unlikely]] {
       take();
     }
@@ -78,10 +105,10 @@ class Lock {
 // Holds a Lock for a scope, inside a Section that is already open.
 class Hold {
  public:
-  explicit Hold(Lock& lock) : lock_(lock) { lock.lock(); }
+  [[gnu::always_inline]] explicit Hold(Lock& lock) : lock_(lock) { lock.lock(); }
   Hold(const Hold&) = delete;
   Hold& operator=(const Hold&) = delete;
-  ~Hold() { lock_.unlock(); }
+  [[gnu::always_inline]] ~Hold() { lock_.unlock(); }
 
  private:
   Lock& lock_;

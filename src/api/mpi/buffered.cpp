@@ -18,10 +18,10 @@ void SendBuffer::attach(void* address, std::size_t size) {
   size_ = address == MPI_BUFFER_AUTOMATIC ? 0 : size;
 }
 
-void SendBuffer::detach(void* address_out, std::size_t& size) {
+void SendBuffer::detach(void*& address, std::size_t& size) {
   flush();
   const std::lock_guard lock(mutex_);
-  *static_cast<void**>(address_out) = std::exchange(address_, nullptr);
+  address = std::exchange(address_, nullptr);
   size = std::exchange(size_, 0);
   attached_ = false;
 }
@@ -131,19 +131,19 @@ class Flush final : public Operation {
 };
 
 template <class Size>
-void detach_from(SendBuffer& buffer, void* address, Size& size) {
+void detach_from(SendBuffer& buffer, void*& address, Size& size) {
   std::size_t bytes = 0;
   buffer.detach(address, bytes);
   size = std::in_range<Size>(bytes) ? static_cast<Size>(bytes) : MPI_UNDEFINED;
 }
 
 void attach(void* address, MPI_Count size) { process_buffer().attach(address, size); }
-void detach(void* address, auto& size) { detach_from(process_buffer(), address, size); }
+void detach(void*& address, auto& size) { detach_from(process_buffer(), address, size); }
 void flush() { process_buffer().flush(); }
 void iflush(MPI_Request& handle) { handle = nonblocking(os::make_ref<Flush>(process_buffer(), nullptr)); }
 
 void attach_to(auto& owner, void* address, MPI_Count size) { owner.send_buffer.attach(address, size); }
-void detach_from_owner(auto& owner, void* address, auto& size) { detach_from(owner.send_buffer, address, size); }
+void detach_from_owner(auto& owner, void*& address, auto& size) { detach_from(owner.send_buffer, address, size); }
 void flush_of(auto& owner) { owner.send_buffer.flush(); }
 void iflush_of(auto& owner, MPI_Request& handle) {
   handle = nonblocking(os::make_ref<Flush>(owner.send_buffer, &owner));

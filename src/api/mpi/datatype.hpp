@@ -74,11 +74,25 @@ class Datatype : public os::Counted {
   }
 
   // The layout is compiled from the start, so committing only permits its use.
-  void commit() { committed_.store(true, std::memory_order_relaxed); }
+  void commit() {
+    const bool dense = layout().contiguous(2) && layout().data().offset == 0 && size() <= INT32_MAX;
+    dense_size_.store(dense ? size() : 0, std::memory_order_relaxed);
+    committed_.store(true, std::memory_order_relaxed);
+  }
   [[nodiscard]] bool committed() const { return committed_.load(std::memory_order_relaxed); }
 
+  // The size of an item if the type is committed and items follow one another from their address; otherwise 0.
+  [[nodiscard]] std::size_t dense_size() const { return dense_size_.load(std::memory_order_relaxed); }
+
   // `count` is not negative.
-  [[nodiscard]] datatype::Buffer buffer(const void* address, MPI_Count count) const {
+  [[nodiscard, gnu::always_inline]] datatype::Buffer buffer(const void* address, MPI_Count count) const {
+    const std::size_t item = dense_size();
+    if (item == 0 || address == nullptr || count == 0 || count > INT32_MAX) return any_buffer(address, count);
+    return {datatype::displaced(address, 0), static_cast<std::size_t>(count) * item, nullptr, memory::kind_of(address)};
+  }
+
+ private:
+  [[nodiscard, gnu::noinline]] datatype::Buffer any_buffer(const void* address, MPI_Count count) const {
     // With MPI_BOTTOM, displacements are addresses, and no program has memory in the first page.
     constexpr std::ptrdiff_t kLowestAddress = 4096;
     if (address == nullptr && count != 0 && size() != 0 && layout().data_bounds().lower < kLowestAddress) [[unlikely]] {
@@ -87,8 +101,8 @@ class Datatype : public os::Counted {
     return datatype::items(address, count, layout());
   }
 
- private:
   std::atomic<bool> committed_{false};
+  std::atomic<std::uint32_t> dense_size_{0};
   TypeDefinition definition_;
 
  public:

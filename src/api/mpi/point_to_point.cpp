@@ -1,5 +1,6 @@
 // Sends, receives and probes. A ready send is a standard one.
 #include "api/mpi/arguments.hpp"
+#include "api/mpi/shortcuts.hpp"
 #include "api/mpi/transfer.hpp"
 
 namespace baton::mpi {
@@ -22,21 +23,19 @@ constexpr SendMode kStandard = SendMode::kStandard;
 constexpr SendMode kSynchronous = SendMode::kSynchronous;
 
 // Null if the send is already complete.
-[[gnu::always_inline]] inline message::Request* start_send(const Buffer& buffer, int destination, int tag,
-                                                           const Comm& comm, SendMode mode) {
+message::Request* start_send(const Buffer& buffer, int destination, int tag, const Comm& comm, SendMode mode) {
   if (destination == MPI_PROC_NULL) return nullptr;
   const message::Label label = send_label(destination, tag, comm);
   return mode == kStandard && engine().try_send(label, buffer) ? nullptr : engine().start_send(label, buffer, mode);
 }
 
 template <SendMode kMode>
-[[gnu::always_inline]] inline void send(const Buffer& buffer, int destination, int tag, const Comm& comm) {
+void send(const Buffer& buffer, int destination, int tag, const Comm& comm) {
   if (destination != MPI_PROC_NULL) engine().send(send_label(destination, tag, comm), buffer, kMode);
 }
 
 template <SendMode kMode>
-[[gnu::always_inline]] inline void isend(const Buffer& buffer, int destination, int tag, Comm& comm,
-                                         MPI_Request& handle) {
+void isend(const Buffer& buffer, int destination, int tag, Comm& comm, MPI_Request& handle) {
   message::Request* request = start_send(buffer, destination, tag, comm, kMode);
   handle = request == nullptr ? request_handle(kFinishedSend) : plain_handle(request, kForSend, comm);
 }
@@ -48,8 +47,7 @@ template <SendMode kMode>
   if (outcome.error != Cause::kNone) reject_receive(outcome, comm);
 }
 
-[[gnu::always_inline]] inline void ireceive(const Buffer& buffer, int source, int tag, Comm& comm,
-                                            MPI_Request& handle) {
+void ireceive(const Buffer& buffer, int source, int tag, Comm& comm, MPI_Request& handle) {
   handle = source == MPI_PROC_NULL
                ? request_handle(kFinishedNullReceive)
                : plain_handle(engine().start_receive(receive_label(source, tag, comm), buffer), kForReceive, comm);

@@ -20,9 +20,9 @@ inline MPI_Request request_handle(std::uint32_t index) {
   return abi::handle_of<MPI_Request>(HandleKind::kRequest, index);
 }
 
-inline MPI_Request plain_handle(message::Request* request, RequestUse use, Comm& comm) {
+[[gnu::always_inline]] inline MPI_Request plain_handle(message::Request* request, RequestUse use, Comm& comm) {
   request->use = use;
-  request->owner = os::Ref<os::Counted>(&comm);
+  std::construct_at(&request->owner, &comm);  // a new request has no owner to let go of
   return request_handle(request->index);
 }
 
@@ -110,7 +110,7 @@ Operation* find_operation(MPI_Request handle, const char* name);
 // What a handle stands for. Cheap to make and to copy.
 class RequestView {
  public:
-  RequestView(MPI_Request handle, const char* name) {
+  [[gnu::always_inline]] RequestView(MPI_Request handle, const char* name) {
     const HandleBits index = abi::index_of(HandleKind::kRequest, handle);
     if (index == kFinishedSend || index == kFinishedNullReceive) {
       kind_ = index == kFinishedSend ? Kind::kSent : Kind::kFromNobody;

@@ -25,7 +25,7 @@ class SendBuffer {
 
   void attach(void* address, std::size_t size);
   // Waits for the messages to leave, and gives what attach() was given.
-  void detach(void* address_out, std::size_t& size);
+  void detach(void*& address, std::size_t& size);
   [[nodiscard]] bool attached() const;
 
   void send(const message::Label& label, const datatype::Buffer& buffer);

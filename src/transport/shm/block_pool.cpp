@@ -2,7 +2,16 @@
 
 #include <algorithm>
 
+#include "memory/copy.hpp"
+
 namespace baton::transport::shm {
+
+BlockPool::BlockPool(const Segment& segment, int self) : segment_(segment), self_(self) {
+  for (std::size_t index = 0; index < classes_.size(); ++index) {  // so that sending never allocates
+    classes_[index].out.reserve(kBlockClasses[index].count);
+    classes_[index].back.reserve(kBlockClasses[index].count);
+  }
+}
 
 Block BlockPool::lend(std::uint16_t size_class, Loans& loans) {
   const os::Hold hold(lock_);
@@ -24,6 +33,14 @@ Block BlockPool::lend(std::uint16_t size_class, Loans& loans) {
   }
   blocks.out.push_back(loan);
   return block;
+}
+
+void BlockPool::prefetch_next(std::uint16_t size_class, std::size_t size) {
+  const os::Hold hold(lock_);
+  const std::vector<Loan>& back = classes_[size_class].back;
+  if (back.empty()) return;
+  const std::byte* next = data({self_, size_class, back.back().index});
+  for (std::size_t at = 0; at < size; at += os::kCacheLine) memory::prefetch_for_writing(next + at);
 }
 
 bool BlockPool::can_lend(std::uint16_t size_class, const Loans& loans) {

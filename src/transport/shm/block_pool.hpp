@@ -28,7 +28,7 @@ using Loans = std::array<std::uint32_t, kBlockClasses.size()>;
 
 class BlockPool {
  public:
-  BlockPool(const Segment& segment, int self) : segment_(segment), self_(self) {}
+  BlockPool(const Segment& segment, int self);
 
   static std::uint16_t class_for(std::size_t size) {
     std::uint16_t size_class = 0;
@@ -50,6 +50,8 @@ class BlockPool {
   // One of this member's own, or none. A peer gets one only while it holds fewer than remain, so peers that have
   // stopped reading cannot starve the others.
   Block lend(std::uint16_t size_class, Loans& loans);
+  // Takes the lines of the block that lend() will give next back from whoever read it last.
+  void prefetch_next(std::uint16_t size_class, std::size_t size);
   bool can_lend(std::uint16_t size_class, const Loans& loans);
 
   // Call when done with a block, whoever's it is.

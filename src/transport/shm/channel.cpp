@@ -42,14 +42,15 @@ bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std
 
   const std::uint16_t size_class = BlockPool::class_for(size);
   Block block = stores == memory::Stores::kStreaming ? Block{} : blocks_.take_warm(size_class);
-  if (!block) {
+  const bool one_way = !block;
+  if (one_way) {
     block = blocks_.lend(size_class, loans_);
     if (!block) return false;
     if (!stores && size >= kLeastStreamed && line_timer_.sharing_was_dear()) stores = memory::Stores::kStreaming;
   }
   try {
-    if (buffer.plain() && stores != memory::Stores::kStreaming) {
-      std::memcpy(blocks_.data(block), buffer.base + offset, size);
+    if (buffer.plain()) {
+      memory::copy(blocks_.data(block), buffer.base + offset, size, stores.value_or(memory::Stores::kCached));
     } else {
       datatype::pack(buffer, offset, {blocks_.data(block), size}, stores.value_or(memory::Stores::kCached));
     }
@@ -60,7 +61,44 @@ bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std
   const BlockPayload payload{block, static_cast<std::uint32_t>(size)};
   std::memcpy(slot->payload.data(), &payload, sizeof payload);
   publish(*slot, header, kInBlock);
+  if (one_way && size < kLeastStreamed) blocks_.prefetch_next(size_class, size);
   return true;
+}
+
+void Channel::prefetch_payload_ahead() const {
+  const std::uint32_t position = ring_read_;
+  const Slot& slot = ring_in_[position % kRingSlots];
+  const std::uint32_t stamp = slot.stamp.load(std::memory_order_acquire);
+  if ((stamp & kLap) != lap_of(position) || length_in(stamp) != kInBlock) return;
+  const BlockPayload payload = block_in(slot);
+  const std::byte* data = blocks_.data(payload.block);
+  for (std::size_t at = 0; at < std::min<std::size_t>(payload.size, 1024); at += os::kCacheLine)
+    __builtin_prefetch(data + at);
+}
+
+// Each look takes the mailbox line away from the peer, which must fetch it again to reply. So the first look waits
+// for about as long as replies have been taking: a little longer after one that was just missed, and very slightly
+// less after each that was there.
+bool Channel::await_briefly() {
+  constexpr std::uint32_t kTurn = 16;
+  constexpr std::uint32_t kLongestDelay = 48 * kTurn;
+  constexpr std::uint32_t kJustMissed = 4;  // looks
+  constexpr std::uint32_t kMostLooks = 48;
+  const std::uint32_t delay = look_after_;
+  for (std::uint32_t turn = delay / kTurn; turn > 0; --turn) os::relax();
+  for (std::uint32_t looks = 0; looks < kMostLooks; ++looks) {
+    if (next() != nullptr) {
+      if (looks == 0) {
+        look_after_ = delay - std::min(delay, 1 + delay / 256);
+      } else {
+        look_after_ = std::min(delay + kTurn * std::min(looks, kJustMissed) / 2, kLongestDelay);
+      }
+      return true;
+    }
+    os::relax();
+  }
+  look_after_ = delay / 2;
+  return false;
 }
 
 bool Channel::find_ring_room() {

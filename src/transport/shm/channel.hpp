@@ -20,17 +20,16 @@
 namespace baton::transport::shm {
 
 // memcpy for at most 16 bytes, with no call.
-inline void copy_few(std::byte* to, const std::byte* from, std::size_t size) {
-  const auto copy_ends = [&](std::size_t width) {
-    std::memcpy(to, from, width);
-    std::memcpy(to + size - width, from + size - width, width);
-  };
-  if (size >= 8) {
-    copy_ends(8);
+[[gnu::always_inline]] inline void copy_few(std::byte* to, const std::byte* from, std::size_t size) {
+  if (size >= 8) [[likely]] {
+    std::memcpy(to, from, 8);
+    std::memcpy(to + size - 8, from + size - 8, 8);
   } else if (size >= 4) {
-    copy_ends(4);
+    std::memcpy(to, from, 4);
+    std::memcpy(to + size - 4, from + size - 4, 4);
   } else if (size > 0) {
-    copy_ends(1);
+    to[0] = from[0];
+    to[size - 1] = from[size - 1];
     to[size / 2] = from[size / 2];
   }
 }
@@ -46,9 +45,10 @@ class Channel {
 
   // Sends bytes [offset, offset + size) of a buffer, or returns false if there is no room. Unless told which stores
   // to use, it picks them.
-  bool try_send(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
-                std::optional<memory::Stores> stores = std::nullopt) {
-    if (size > Slot::kPayload || !buffer.plain()) return try_send_packed(header, buffer, offset, size, stores);
+  [[gnu::always_inline]] bool try_send(Header header, const datatype::Buffer& buffer, std::size_t offset,
+                                       std::size_t size, std::optional<memory::Stores> stores = std::nullopt) {
+    if (size > Slot::kPayload || !buffer.plain())
+      return try_send_packed(header, datatype::Buffer(buffer), offset, size, stores);
     Slot* slot = free_slot();
     if (slot == nullptr) return false;
     copy_few(slot->payload.data(), buffer.base + offset, size);
@@ -63,7 +63,7 @@ class Channel {
   }
 
   // The slot of the next packet, or null. Any thread may call this as a hint.
-  [[nodiscard]] const Slot* next() const {
+  [[nodiscard, gnu::always_inline]] const Slot* next() const {
     const std::uint32_t number = read_ & kNumberMask;
     const std::uint32_t position = ring_read_;
     const Slot* in_ring = &ring_in_[position % kRingSlots];
@@ -73,7 +73,10 @@ class Channel {
     return in_mailbox ? mailbox_in_ : nullptr;
   }
 
-  [[nodiscard]] Packet open(const Slot& slot) const {
+  // Spins for a microsecond or two, and returns whether a packet came. Any thread may call it.
+  bool await_briefly();
+
+  [[nodiscard, gnu::always_inline]] Packet open(const Slot& slot) const {
     const std::uint32_t stamp = slot.stamp.load(std::memory_order_relaxed);
     const Header header{static_cast<std::uint8_t>(stamp >> kTypeShift), slot.tag, slot.context};
     if (length_in(stamp) != kInBlock) return {header, {slot.payload.data(), length_in(stamp)}};
@@ -81,17 +84,21 @@ class Channel {
     return {header, {blocks_.data(payload.block), payload.size}};
   }
 
-  void consume(const Slot& slot) {
+  [[gnu::always_inline]] void consume(const Slot& slot) {
     const std::uint32_t stamp = slot.stamp.load(std::memory_order_relaxed);
     if (length_in(stamp) == kInBlock) blocks_.finish(block_in(slot).block);
     mailbox_acknowledged_ = stamp >> 1 & kLap;
-    read_ = read_ + 1;
-    in_.packets_read.store(read_, std::memory_order_relaxed);
+    const std::uint32_t read = read_ + 1;
+    read_ = read;
+    in_.packets_read.store(read, std::memory_order_relaxed);
     if (&slot == mailbox_in_) {
       mailbox_read_ = mailbox_read_ ^ kLap;
     } else {
-      ring_read_ = ring_read_ + 1;
-      in_.ring_read.store(ring_read_, std::memory_order_release);  // pairs with find_ring_room()
+      const std::uint32_t position = ring_read_ + 1;
+      ring_read_ = position;
+      in_.ring_read.store(position, std::memory_order_release);  // pairs with find_ring_room()
+      __builtin_prefetch(&ring_in_[(position + kReadAhead) % kRingSlots]);
+      if (length_in(stamp) == kInBlock) prefetch_payload_ahead();
     }
     port_.wake(peer_, Sleep::kUntilPacketOrRoom);
   }
@@ -127,6 +134,11 @@ class Channel {
   static constexpr int kTypeShift = 24;
   static constexpr std::uint32_t kInBlock = 63;  // as a length: the slot holds a BlockPayload
 
+  // In slots. The reader looks much further ahead than the writer: were it the other way, a reader that had caught up
+  // would take back each line that the writer had just fetched.
+  static constexpr std::uint32_t kWriteAhead = 3;
+  static constexpr std::uint32_t kReadAhead = 12;
+
   struct BlockPayload {
     Block block;
     std::uint32_t size;
@@ -141,13 +153,13 @@ class Channel {
     return payload;
   }
 
-  Slot* free_slot() {
+  [[gnu::always_inline]] Slot* free_slot() {
     if (mailbox_written_ == mailbox_acknowledged_) return mailbox_out_;
     if (ring_written_ == ring_limit_ && !find_ring_room()) return nullptr;
     return &ring_out_[ring_written_ % kRingSlots];
   }
 
-  void publish(Slot& slot, Header header, std::size_t length) {
+  [[gnu::always_inline]] void publish(Slot& slot, Header header, std::size_t length) {
     std::uint32_t stamp = (written_++ & kNumberMask) | mailbox_read_ << 1 |
                           static_cast<std::uint32_t>(length) << kLengthShift | std::uint32_t{header.type} << kTypeShift;
     if (&slot == mailbox_out_) {
@@ -155,6 +167,7 @@ class Channel {
       stamp |= mailbox_written_;
     } else {
       stamp |= lap_of(ring_written_++);
+      memory::prefetch_for_writing(&ring_out_[(ring_written_ + kWriteAhead) % kRingSlots]);
     }
     slot.tag = header.tag;
     slot.context = header.context;
@@ -168,6 +181,7 @@ class Channel {
 
   bool try_send_packed(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
                        std::optional<memory::Stores> stores);
+  void prefetch_payload_ahead() const;
   bool find_ring_room();
   void start_watching();
 
@@ -190,6 +204,8 @@ class Channel {
   os::Relaxed<std::uint32_t> mailbox_read_;
   os::Relaxed<std::uint32_t> read_;
   os::Relaxed<std::uint32_t> ring_read_;
+
+  os::Relaxed<std::uint32_t> look_after_;  // in sixteenths of a turn of spinning
 
   int member_;
   Interest interest_ = Interest::kNone;

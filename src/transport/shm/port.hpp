@@ -50,7 +50,7 @@ class Port {
   // A waker has no fence between its store and its look at the sleeper's state, so it can miss one that is just
   // lying down. The sleeper covers that by looking again shortly after; see message/waiting.cpp.
   void set_sleep(Sleep sleep) { me_.sleep.store(sleep, std::memory_order_seq_cst); }
-  void wake(Member& member, Sleep at_least = Sleep::kUntilPacket) const {
+  [[gnu::always_inline]] void wake(Member& member, Sleep at_least = Sleep::kUntilPacket) const {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (member.sleep.load(std::memory_order_relaxed) >= at_least) [[unlikely]] {
       ring(member);
@@ -74,7 +74,7 @@ class Port {
   static void for_each_bit(std::size_t word, std::uint64_t bits, Visit& visit) {
     for (; bits != 0; bits &= bits - 1) visit(static_cast<int>(word * 64) + std::countr_zero(bits));
   }
-  void ring(Member& member) const;
+  [[gnu::cold]] void ring(Member& member) const;
 
   Segment segment_;
   int self_;

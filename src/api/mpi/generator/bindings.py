@@ -6,6 +6,7 @@ from table import Function, Parameter
 
 # A call's errors go to the handler of its first parameter of these kinds.
 ERROR_SCOPES = ("comm", "file", "session", "win")
+SHORTCUT = ", shortcut "
 EXPORT = 'gnu::visibility("default")'
 
 
@@ -76,9 +77,10 @@ def built_body(function: Function, wide: bool) -> list[str]:
         report = "current_tool_error()"
     # Ranks are checked against the communicator, and arrays against lengths that have passed their own checks.
     in_order = sorted(converted, key=lambda each: (each[0] is not scope, each[0].length is not None))
-    behaviour = (function.behaviour or "").removesuffix(", wide")
+    named = (function.behaviour or "").partition(SHORTCUT)[0]
+    behaviour = named.removesuffix(", wide")
     names = [f"{parameter.name}_" for parameter, _ in converted]
-    if behaviour != function.behaviour:
+    if behaviour != named:
         names.append("true" if wide else "false")
     return [
         *lines,
@@ -103,7 +105,12 @@ def missing_body(function: Function, wide: bool) -> list[str]:
 
 def definition(function: Function, wide: bool) -> str:
     body = built_body(function, wide) if function.behaviour else missing_body(function, wide)
-    lines = [
+    lines = []
+    if shortcut := (function.behaviour or "").partition(SHORTCUT)[2]:
+        values = ", ".join(each.name for each in function.parameters)
+        lines = [f"[[gnu::noinline]] static {function.signature(wide, 'full_')} {{", *(f"  {line}" for line in body), "}"]
+        body = [f"return mpi::{shortcut}({values}) ? MPI_SUCCESS : full_{function.symbol(wide)}({values});"]
+    lines += [
         f"[[{EXPORT}]] {function.signature(wide, 'P')} {{",
         *(f"  {line}" for line in body),
         "}",
