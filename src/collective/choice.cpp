@@ -208,7 +208,7 @@ void record_reduction(const Crew& crew, const Call& call, const Algorithm& algor
     slices = cut_like(crew, whole, call.in, blocks);
     packed.in = blocks == 1 ? Blocks(whole) : Blocks(slices);
   }
-  if (has_result && !call.out.one().contiguous()) packed.out = crew.schedule.scratch_like(call.out.one());
+  if (has_result && !call.out.one().contiguous()) packed.out = crew.schedule.scratch(call.out.one().bytes);
   algorithm.record(crew, packed);
   if (has_result) crew.schedule.copy(packed.out.one(), call.out.one());
 }

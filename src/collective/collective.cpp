@@ -103,6 +103,10 @@ Ticket ticket_for(Team& team, const Call& call, Form form) {
 
 void record_call(Schedule& schedule, Team& team, const Call& call, const Route& route) {
   TeamState& state = team.state();
+  if (call.reduction == nullptr || call.reduction->kernel != nullptr) {
+    schedule.keep_scratch_beside(call.in[0]);
+    schedule.keep_scratch_beside(call.out[0]);
+  }
   const Crew crew{schedule, team.peers(), team.rank(), state.shape, state.nodes ? &*state.nodes : nullptr};
   if (team.has_two_groups()) {
     algorithms::between_groups(crew, team.remote_peers(), call);

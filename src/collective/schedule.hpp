@@ -51,8 +51,8 @@ class Schedule {
     if (out.bytes != 0) steps_.push_back({Step::Type::kReduce, message::kAnyPeer, out, left, right});
   }
 
-  Buffer scratch(std::size_t bytes, memory::Kind kind) { return workspace_.scratch(bytes, kind); }
-  Buffer scratch_like(const Buffer& model) { return scratch(model.bytes, model.kind); }
+  Buffer scratch(std::size_t bytes) { return workspace_.scratch(bytes); }
+  void keep_scratch_beside(const Buffer& data) { workspace_.keep_beside(data); }
   // For lists that live no longer than the schedule.
   [[nodiscard]] std::pmr::memory_resource* resource() { return workspace_.resource(); }
 

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <memory>
 
+#include "memory/cuda/context.hpp"
+#include "memory/cuda/reduce.hpp"
 #include "os/mapping.hpp"
 
 namespace baton::collective {
@@ -29,7 +31,13 @@ void combine_through_host(const Reduction& reduction, const Buffer& out, const B
 
 }  // namespace
 
-Buffer Workspace::scratch(std::size_t bytes, memory::Kind /*kind*/) {
+Buffer Workspace::scratch(std::size_t bytes) {
+  // Shorter messages pass through host memory anyway.
+  constexpr std::size_t kLeastOnDevice = 64 << 10;
+  if (device_address_ != nullptr && bytes > kLeastOnDevice) {
+    auto& block = device_blocks_.emplace_back(memory::cuda::scratch_beside(device_address_, bytes));
+    return {block.data(), bytes, nullptr, memory::Kind::kDevice};
+  }
   return datatype::host_bytes(resource_.allocate(std::max<std::size_t>(bytes, 1), os::kCacheLine), bytes);
 }
 
@@ -46,6 +54,9 @@ void combine_by_upcall(const Reduction& reduction, std::byte* out, const std::by
 void combine(const Reduction& reduction, const Buffer& out, const Buffer& left, const Buffer& right) {
   if (out.plain() && left.plain() && right.plain()) {
     combine(reduction, out.base, left.base, right.base, out.bytes);
+  } else if (reduction.kernel != nullptr) {
+    memory::cuda::reduce(reduction.op, reduction.element, out.base, left.base, right.base,
+                         out.bytes / reduction.element_size);
   } else {
     combine_through_host(reduction, out, left, right);
   }

@@ -4,8 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <memory_resource>
+#include <vector>
 
 #include "collective/call.hpp"
+#include "memory/cuda/pool.hpp"
 
 namespace baton::collective {
 
@@ -13,10 +15,17 @@ namespace baton::collective {
 class Workspace {
  public:
   [[nodiscard]] std::pmr::memory_resource* resource() { return &resource_; }
-  // Contiguous and uninitialised, as near to memory of `kind` as can be had.
-  Buffer scratch(std::size_t bytes, memory::Kind kind);
+  // If the data is on a device, large scratch buffers will be there too.
+  void keep_beside(const Buffer& data) {
+    if (data.kind == memory::Kind::kHost) return;
+    device_address_ = data.contiguous() ? data.base : datatype::displaced(data.base, data.layout->data().offset);
+  }
+  // Contiguous and uninitialised.
+  Buffer scratch(std::size_t bytes);
 
  private:
+  const void* device_address_ = nullptr;
+  std::vector<memory::cuda::Block> device_blocks_;
   std::array<std::byte, 2048> inside_;  // NOLINT(cppcoreguidelines-pro-type-member-init): raw storage
   std::pmr::monotonic_buffer_resource resource_{inside_.data(), inside_.size()};
 };

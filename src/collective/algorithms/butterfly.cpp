@@ -27,7 +27,7 @@ class Butterfly {
       crew_.receive(crew_.rank - 1, out_);
       return crew_.wait();
     }
-    arrived_ = crew_.schedule.scratch_like(out_);
+    arrived_ = crew_.schedule.scratch(out_.bytes);
     if (paired()) absorb(crew_.rank + 1, 0, out_.bytes);
     play();
     if (paired()) crew_.send(crew_.rank + 1, out_);

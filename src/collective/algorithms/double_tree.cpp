@@ -79,7 +79,7 @@ class Tree {
     } while (position > crew_.size());
     return position;
   }
-  void add_child(int position) { children_.push_back({rank_at(position), crew_.schedule.scratch_like(in_[0])}); }
+  void add_child(int position) { children_.push_back({rank_at(position), crew_.schedule.scratch(in_[0].bytes)}); }
 
   const Crew& crew_;
   int shift_;

@@ -25,7 +25,7 @@ void swap_in_place(const Crew& crew, const Blocks& blocks) {
   constexpr std::size_t kBatchBytes = 256 << 10;
   std::size_t room = std::min(kBatchBytes, total_bytes(blocks, crew.size()));
   for (int peer = 0; peer < crew.size(); ++peer) room = std::max(room, blocks[peer].bytes);
-  const Buffer batch = crew.schedule.scratch(room, blocks[0].kind);
+  const Buffer batch = crew.schedule.scratch(room);
   std::size_t used = 0;
   for (int turn = 0; turn < crew.size(); ++turn) {
     const int peer = (turn - crew.rank + crew.size()) % crew.size();
@@ -58,7 +58,7 @@ BufferList cut_like(const Crew& crew, const Buffer& whole, const Blocks& blocks,
 }
 
 Buffer join(const Crew& crew, const Blocks& blocks, int count) {
-  const Buffer whole = crew.schedule.scratch(total_bytes(blocks, count), blocks[0].kind);
+  const Buffer whole = crew.schedule.scratch(total_bytes(blocks, count));
   const BufferList slices = cut_like(crew, whole, blocks, count);
   for (int i = 0; i < count; ++i) crew.schedule.copy(blocks[i], slices[i]);
   return whole;
@@ -81,7 +81,7 @@ void allgather_bruck(const Crew& crew, const Call& call) {
   const int size = crew.size();
   std::pmr::vector<std::size_t> start(size + 1, crew.schedule.resource());
   for (int i = 0; i < size; ++i) start[i + 1] = start[i] + call.out[crew.shifted(i)].bytes;
-  const Buffer held = crew.schedule.scratch(start[size], call.out[0].kind);
+  const Buffer held = crew.schedule.scratch(start[size]);
   const auto run = [&](int first, int count) { return slice(held, start[first], start[first + count] - start[first]); };
 
   crew.schedule.copy(call.in.one(), run(0, 1));
@@ -106,10 +106,9 @@ void alltoall_flat(const Crew& crew, const Call& call) {
 void alltoall_bruck(const Crew& crew, const Call& call) {
   const int size = crew.size();
   const std::size_t block = call.in[0].bytes;
-  const memory::Kind kind = call.in[0].kind;
-  const Buffer held = crew.schedule.scratch(size * block, kind);
-  const Buffer outgoing = crew.schedule.scratch(size / 2 * block, kind);
-  const Buffer incoming = crew.schedule.scratch_like(outgoing);
+  const Buffer held = crew.schedule.scratch(size * block);
+  const Buffer outgoing = crew.schedule.scratch(size / 2 * block);
+  const Buffer incoming = crew.schedule.scratch(outgoing.bytes);
 
   for (int i = 0; i < size; ++i) crew.schedule.copy(call.in[crew.shifted(i)], slice(held, i * block, block));
   for (int distance = 1; distance < size; distance *= 2) {

@@ -24,7 +24,7 @@ struct Levels {
 // Returns the node's result to its leader.
 Buffer reduce_in_node(const Levels& levels, const Call& call, const Buffer* space) {
   Buffer sum;
-  if (levels.leading()) sum = space != nullptr ? *space : levels.node.schedule.scratch_like(call.in.one());
+  if (levels.leading()) sum = space != nullptr ? *space : levels.node.schedule.scratch(call.in.one().bytes);
   record(levels.node, reduce_of(call, call.in.one(), sum, 0));
   return sum;
 }
@@ -52,7 +52,7 @@ void allgather_hierarchical(const Crew& crew, const Call& call) {
   const NodeMap& map = levels.map;
   BufferList sorted(crew.size(), crew.schedule.resource());
   for (int rank = 0; rank < crew.size(); ++rank) sorted[map.place[rank]] = call.out[rank];
-  const Buffer whole = crew.schedule.scratch(total_bytes(call.out, crew.size()), call.out[0].kind);
+  const Buffer whole = crew.schedule.scratch(total_bytes(call.out, crew.size()));
   const BufferList blocks = cut_like(crew, whole, Blocks(sorted), crew.size());
   const auto blocks_of = [&](int node) { return Blocks(std::span(blocks).subspan(map.start[node])); };
 

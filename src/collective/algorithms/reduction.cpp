@@ -17,7 +17,7 @@ void fold_arrivals(const Crew& crew, int count, const Buffer& mine, const Buffer
     if (from == crew.rank) {
       operands.push_back(mine);
     } else {
-      operands.push_back(from == first_foreign && out_is_free ? out : crew.schedule.scratch_like(out));
+      operands.push_back(from == first_foreign && out_is_free ? out : crew.schedule.scratch(out.bytes));
       crew.receive(from, operands.back());
     }
   }
@@ -42,7 +42,7 @@ void scatter_and_fold(const Crew& crew, const Blocks& in, const Buffer& out, boo
 void fold_round_ring(const Crew& crew, const Blocks& in, const Buffer& out) {
   std::size_t largest = 0;
   for (int i = 0; i < crew.size(); ++i) largest = std::max(largest, in[i].bytes);
-  const std::array halves{crew.schedule.scratch(largest, out.kind), crew.schedule.scratch(largest, out.kind)};
+  const std::array halves{crew.schedule.scratch(largest), crew.schedule.scratch(largest)};
   Buffer partial = in[crew.shifted(-1)];
   for (int step = 2; step <= crew.size(); ++step) {
     const Buffer mine = in[crew.shifted(-step)];
@@ -58,7 +58,7 @@ void fold_round_ring(const Crew& crew, const Blocks& in, const Buffer& out) {
 // In place, the result lands on operands that are still needed, so it is formed in scratch.
 template <class Fold>
 void reduce_scatter_with(const Crew& crew, const Call& call, Fold fold) {
-  const Buffer result = call.in_place ? crew.schedule.scratch_like(call.out.one()) : call.out.one();
+  const Buffer result = call.in_place ? crew.schedule.scratch(call.out.one().bytes) : call.out.one();
   fold(result);
   crew.schedule.copy(result, call.out.one());
 }
@@ -77,7 +77,7 @@ void reduce_sliced(const Crew& crew, const Call& call) {
   const BufferList in = cut(crew, call.in.one(), unit, crew.size());
   const bool at_root = crew.rank == call.root;
   const BufferList out = at_root ? cut(crew, call.out.one(), unit, crew.size()) : crew.list();
-  const Buffer mine = at_root ? out[crew.rank] : crew.schedule.scratch_like(in[crew.rank]);
+  const Buffer mine = at_root ? out[crew.rank] : crew.schedule.scratch(in[crew.rank].bytes);
   scatter_and_fold(crew, Blocks(in), mine, mine.base != in[crew.rank].base);
   gather_flat(crew, {.root = call.root, .in = mine, .out = Blocks(out)});
 }
@@ -134,8 +134,8 @@ void scan_flat(const Crew& crew, const Call& call) {
 void scan_doubling(const Crew& crew, const Call& call) {
   const bool exclusive = call.pattern == Pattern::kExclusiveScan;
   const Buffer& out = call.out.one();
-  const Buffer running = exclusive ? crew.schedule.scratch_like(call.in.one()) : out;
-  const Buffer arrived = crew.schedule.scratch_like(running);
+  const Buffer running = exclusive ? crew.schedule.scratch(call.in.one().bytes) : out;
+  const Buffer arrived = crew.schedule.scratch(running.bytes);
   crew.schedule.copy(call.in.one(), running);
   for (int distance = 1; distance < crew.size(); distance *= 2) {
     if (crew.rank + distance < crew.size()) crew.send(crew.rank + distance, running);

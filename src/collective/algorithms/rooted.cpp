@@ -52,13 +52,13 @@ void broadcast_tree(const Crew& crew, const Call& call) {
 // The root deals out slices, and the ranks pass them round.
 void broadcast_sliced(const Crew& crew, const Call& call) {
   const Buffer& data = call.out.one();
-  const Buffer stream = data.contiguous() ? data : crew.schedule.scratch_like(data);
+  const Buffer stream = data.contiguous() ? data : crew.schedule.scratch(data.bytes);
   if (crew.rank == call.root) crew.schedule.copy(data, stream);
   const BufferList slices = cut(crew, stream, 1, crew.size());
   scatter_flat(crew, {.root = call.root, .in = Blocks(slices), .out = slices[crew.rank]});
   // The root's buffer may be read-only, so what comes back to it goes elsewhere.
   const bool keeps = crew.rank != call.root;
-  const BufferList targets = cut(crew, keeps ? stream : crew.schedule.scratch_like(data), 1, crew.size());
+  const BufferList targets = cut(crew, keeps ? stream : crew.schedule.scratch(data.bytes), 1, crew.size());
   crew.schedule.copy(slices[crew.rank], targets[crew.rank]);
   record(crew, allgather_of(targets, crew.rank));
   if (keeps) crew.schedule.copy(stream, data);
@@ -77,7 +77,7 @@ void gather_flat(const Crew& crew, const Call& call) {
 void gather_tree(const Crew& crew, const Call& call) {
   const Binomial tree(crew, call.root);
   const std::size_t block = call.in.one().bytes;
-  const Buffer held = tree.reach == 1 ? call.in.one() : crew.schedule.scratch(tree.reach * block, call.in.one().kind);
+  const Buffer held = tree.reach == 1 ? call.in.one() : crew.schedule.scratch(tree.reach * block);
   if (tree.reach > 1) crew.schedule.copy(call.in.one(), slice(held, 0, block));
   for (int distance = 1; distance < tree.reach; distance *= 2) {
     crew.receive(crew.shifted(distance), slice(held, distance * block, tree.reach_of(distance) * block));
@@ -104,7 +104,7 @@ void scatter_flat(const Crew& crew, const Call& call) {
 void scatter_tree(const Crew& crew, const Call& call) {
   const Binomial tree(crew, call.root);
   const std::size_t block = call.out.one().bytes;
-  const Buffer held = tree.reach == 1 ? call.out.one() : crew.schedule.scratch(tree.reach * block, call.out.one().kind);
+  const Buffer held = tree.reach == 1 ? call.out.one() : crew.schedule.scratch(tree.reach * block);
   if (tree.is_root) {
     for (int i = 1; i < crew.size(); ++i) crew.schedule.copy(call.in[crew.shifted(i)], slice(held, i * block, block));
   } else {
@@ -124,8 +124,8 @@ void reduce_tree(const Crew& crew, const Call& call) {
   const Binomial tree(crew, top);
   Buffer partial = call.in.one();
   if (tree.reach > 1) {
-    const Buffer arrived = crew.schedule.scratch_like(partial);
-    const Buffer sum = crew.rank == call.root ? call.out.one() : crew.schedule.scratch_like(partial);
+    const Buffer arrived = crew.schedule.scratch(partial.bytes);
+    const Buffer sum = crew.rank == call.root ? call.out.one() : crew.schedule.scratch(partial.bytes);
     for (int distance = 1; distance < tree.reach; distance *= 2) {
       crew.receive(crew.shifted(distance), arrived);
       crew.wait();

@@ -17,7 +17,7 @@ void receive_each(Schedule& schedule, Remote remote, const Blocks& blocks) {
 
 // Rank 0 starts to send the group's result.
 void reduce_towards(const Crew& crew, message::PeerId target, const Call& call, const Buffer& in) {
-  const Buffer sum = crew.rank == 0 ? crew.schedule.scratch_like(in) : Buffer{};
+  const Buffer sum = crew.rank == 0 ? crew.schedule.scratch(in.bytes) : Buffer{};
   record(crew, reduce_of(call, in, sum, 0));
   crew.schedule.send(target, sum);
 }

@@ -1,7 +1,6 @@
 #include "collective/node/shared_work.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "collective/algorithms/algorithms.hpp"
 #include "os/settings.hpp"
@@ -105,8 +104,8 @@ void SharedWork::reduce_chunk(std::size_t offset, std::size_t bytes) {
   shared_chunks.add();
   message::Engine& engine = team_.engine();
   if (sum_.bytes == 0) {
-    sum_ = greeting_.scratch(chunk_, memory::Kind::kHost);
-    operand_ = greeting_.scratch_like(sum_);
+    sum_ = greeting_.scratch(chunk_);
+    operand_ = greeting_.scratch(sum_.bytes);
   }
   const auto operand = [&](int rank, std::byte* room) -> const std::byte* {
     if (rank == team_.rank()) return pointer_to(mine_.in + offset);
@@ -127,7 +126,7 @@ void SharedWork::reduce_chunk(std::size_t offset, std::size_t bytes) {
     const std::span result(sum_.base + (begin - offset), end - begin);
     const std::uint64_t address = offer.out + (begin - offer.out_begin);
     if (rank == team_.rank()) {
-      std::memcpy(pointer_to(address), result.data(), result.size());
+      memory::copy(pointer_to(address), result.data(), result.size(), memory::Stores::kCached);
     } else {
       engine.write(team_.peers()[rank], address, result);
     }
