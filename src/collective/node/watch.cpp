@@ -83,7 +83,6 @@ std::optional<Error> find_mismatch(Team& team, std::uint64_t number, message::Pe
 }
 
 std::optional<Error> Watch::look_at_clock() {
-  polls_ = 0;
   const os::Nanoseconds now = os::now();
   if (now < due_) return std::nullopt;
   const bool first = due_ == 0;

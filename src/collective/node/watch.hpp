@@ -22,12 +22,13 @@ std::optional<Error> find_mismatch(Team& team, std::uint64_t number, message::Pe
 class Watch {
  public:
   Watch(Team& team, std::uint64_t number, bool crowded)
-      : team_(team), number_(number), polls_per_look_(crowded ? 1 : 64) {}
+      : team_(team), number_(number), quick_polls_(crowded ? 0 : 64) {}
 
   // Call each time that the call is found unable to go on.
   std::optional<Error> poll() {
-    if (++polls_ < polls_per_look_) return std::nullopt;
-    return look_at_clock();
+    if (quick_polls_ == 0) return look_at_clock();
+    --quick_polls_;
+    return std::nullopt;
   }
 
  private:
@@ -35,8 +36,7 @@ class Watch {
 
   Team& team_;
   std::uint64_t number_;
-  int polls_per_look_;
-  int polls_ = 0;
+  int quick_polls_;  // left before the clock is worth reading; fewer than a wait spins before it first yields
   os::Nanoseconds due_ = 0;
 };
 
