@@ -14,39 +14,37 @@ class Butterfly {
   Butterfly(const Crew& crew, const Call& call)
       : crew_(crew),
         out_(call.out.one()),
-        partial_(call.in.one()),
+        in_(call.in.one()),
         players_(static_cast<int>(std::bit_floor(static_cast<unsigned>(crew.size())))),
         pairs_(crew.size() - players_),
         player_(paired() ? crew.rank / 2 : crew.rank - pairs_) {}
 
+  // `play` takes this player's operand.
   template <class Play>
   void run(Play play) {
     if (paired() && crew_.rank % 2 == 1) {
-      crew_.send(crew_.rank - 1, partial_);
+      crew_.send(crew_.rank - 1, in_);
       crew_.wait();
       crew_.receive(crew_.rank - 1, out_);
       return crew_.wait();
     }
     arrived_ = crew_.schedule.scratch(out_.bytes);
-    if (paired()) absorb(crew_.rank + 1, 0, out_.bytes);
-    play();
+    if (paired()) absorb(crew_.rank + 1, in_, 0);
+    play(paired() ? out_ : in_);
     if (paired()) crew_.send(crew_.rank + 1, out_);
     crew_.wait();
   }
 
-  // Combines a range of this rank's partial result with that of `rank`.
-  void absorb(int rank, std::size_t offset, std::size_t bytes) {
-    const Buffer theirs = slice(arrived_, 0, bytes);
-    const Buffer mine = slice(partial_, offset, bytes);
+  // Combines `mine` with the same range of another rank's partial result, into the output at `offset`.
+  void absorb(int rank, const Buffer& mine, std::size_t offset) const {
+    const Buffer theirs = slice(arrived_, 0, mine.bytes);
     crew_.receive(rank, theirs);
     crew_.wait();
     const bool lower = crew_.rank < rank;
-    crew_.schedule.reduce(slice(out_, offset, bytes), lower ? mine : theirs, lower ? theirs : mine);
-    partial_ = out_;
+    crew_.schedule.reduce(slice(out_, offset, mine.bytes), lower ? mine : theirs, lower ? theirs : mine);
   }
 
   [[nodiscard]] int players() const { return players_; }
-  [[nodiscard]] const Buffer& partial() const { return partial_; }
   [[nodiscard]] int partner(int distance) const {
     const int player = player_ ^ distance;
     return player < pairs_ ? 2 * player : player + pairs_;
@@ -57,7 +55,7 @@ class Butterfly {
 
   const Crew& crew_;
   Buffer out_;
-  Buffer partial_;
+  Buffer in_;
   Buffer arrived_;
   int players_;
   int pairs_;
@@ -69,10 +67,11 @@ class Butterfly {
 // Partners swap everything at each step.
 void allreduce_doubling(const Crew& crew, const Call& call) {
   Butterfly butterfly(crew, call);
-  butterfly.run([&] {
+  butterfly.run([&](Buffer partial) {
     for (int distance = 1; distance < butterfly.players(); distance *= 2) {
-      crew.send(butterfly.partner(distance), butterfly.partial());
-      butterfly.absorb(butterfly.partner(distance), 0, call.out.one().bytes);
+      crew.send(butterfly.partner(distance), partial);
+      butterfly.absorb(butterfly.partner(distance), partial, 0);
+      partial = call.out.one();
     }
   });
 }
@@ -90,15 +89,16 @@ void allreduce_halving(const Crew& crew, const Call& call) {
   };
   const Buffer& out = call.out.one();
   Butterfly butterfly(crew, call);
-  butterfly.run([&] {
+  butterfly.run([&](Buffer partial) {
     std::pmr::vector<Split> splits(crew.schedule.resource());
     Range held{0, out.bytes};
     for (int distance = 1; distance < butterfly.players(); distance *= 2) {
       const std::size_t half = cut_point(held.bytes, call.reduction->element_size, 2, 1);
       Split split{butterfly.partner(distance), {held.offset, half}, {held.offset + half, held.bytes - half}};
       if (split.partner < crew.rank) std::swap(split.kept, split.given);
-      crew.send(split.partner, slice(butterfly.partial(), split.given.offset, split.given.bytes));
-      butterfly.absorb(split.partner, split.kept.offset, split.kept.bytes);
+      crew.send(split.partner, slice(partial, split.given.offset, split.given.bytes));
+      butterfly.absorb(split.partner, slice(partial, split.kept.offset, split.kept.bytes), split.kept.offset);
+      partial = out;
       held = split.kept;
       splits.push_back(split);
     }
