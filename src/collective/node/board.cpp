@@ -1,6 +1,9 @@
 #include "collective/node/board.hpp"
 
+#include <sched.h>
+
 #include <cstring>
+#include "os/settings.hpp"
 
 #include "collective/collective.hpp"
 #include "collective/node/watch.hpp"
@@ -11,6 +14,10 @@
 namespace baton::collective {
 namespace {
 
+os::Setting t_yields("BATON_T_YIELDS", os::Setting::Type::kNumber, "8", "");
+os::Setting t_cspin("BATON_T_CSPIN", os::Setting::Type::kNumber, "400", "");
+os::Setting t_pause("BATON_T_PAUSE", os::Setting::Type::kNumber, "1", "");
+os::Setting t_spin("BATON_T_SPIN", os::Setting::Type::kNumber, "64", "");
 static_assert(kCrowdedDomain * (256 + 2 * Board::kCapacity) <= Annex::kPlotSize);
 
 inline void copy_small(std::byte* to, const std::byte* from, std::size_t bytes) {
@@ -45,7 +52,7 @@ Board::Board(Team& team, Plot plot)
       peers_(team.peers().data()),
       rank_(team.rank()),
       size_(team.size()),
-      spins_(engine_.crowded() ? 0 : 64),
+      spins_(engine_.crowded() ? 0 : t_spin.number()),
       plot_(std::move(plot)),
       cells_(plot_.at<Cell>(0)),
       progress_(plot_.at<Progress>(cells_size(size_))),
@@ -58,11 +65,38 @@ inline std::byte* Board::slot(int rank) const {
 // A rank leaves its own block out of what it deals.
 inline std::size_t Board::offset_for(int reader, int writer) const { return (reader - (reader > writer)) * bytes_; }
 
-[[gnu::noinline]] void Board::wait_for(const Cell& cell, std::uint32_t turn) {
+inline bool Board::has_posted(int rank, std::uint32_t turn) const {
+  return ((cell(rank, turn).word.load(std::memory_order_acquire) ^ turn) & kTurnMask) == 0;
+}
+
+// Where ranks take turns on the cores, a context switch helps only if a rank that has yet to post needs this core.
+// Otherwise the rank that has the core should keep it: it is then the first to post in the next turn.
+bool Board::give_way_until(int rank, std::uint32_t turn) {
+  const int core = sched_getcpu();
+  if (progress_[rank_].core.load(std::memory_order_relaxed) != core) progress_[rank_].core.store(core, std::memory_order_relaxed);
+  const auto core_is_wanted = [&] {
+    for (int other = 0; other < size_; ++other) {
+      if (progress_[other].core.load(std::memory_order_relaxed) == core && !has_posted(other, turn)) return true;
+    }
+    return false;
+  };
+  for (int yields = 0; yields < t_yields.number(); ++yields) {
+    for (int spins = core_is_wanted() ? 0 : t_cspin.number(); spins > 0; --spins) {
+      if (has_posted(rank, turn)) return true;
+      os::relax();
+    }
+    sched_yield();
+    if (has_posted(rank, turn)) return true;
+  }
+  return false;
+}
+
+[[gnu::noinline]] void Board::wait_for(int rank, std::uint32_t turn) {
+  if (engine_.crowded() && give_way_until(rank, turn)) return;
   Watch watch(team_, team_.state().calls, engine_.crowded());
   std::optional<Error> error;
   engine_.wait_until([&] {
-    if (((cell.word.load(std::memory_order_acquire) ^ turn) & kTurnMask) == 0) return true;
+    if (has_posted(rank, turn)) return true;
     if (!error) error = watch.poll();
     return error.has_value();
   });
@@ -75,9 +109,9 @@ inline std::uint32_t Board::await_word(int rank, std::uint32_t turn) {
     const std::uint32_t word = theirs.word.load(std::memory_order_acquire);  // pairs with post()
     if (((word ^ turn) & kTurnMask) == 0) return word;
     if (spins > 0) {
-      os::relax();
+      for (int i = 0; i < t_pause.number(); ++i) os::relax();
     } else {
-      wait_for(theirs, turn);
+      wait_for(rank, turn);
     }
   }
 }

@@ -28,6 +28,7 @@ class Board {
     std::atomic<std::uint64_t> written;
     std::atomic<std::uint64_t> reduced;
     std::atomic<std::uint64_t> collected;
+    std::atomic<int> core;  // where it last waited
   };
 
   // How much of its plot must be zero at first.
@@ -73,7 +74,9 @@ class Board {
   void post();
   void post_blocks(const Blocks& blocks);
   std::uint32_t await_word(int rank, std::uint32_t turn);
-  void wait_for(const Cell& cell, std::uint32_t turn);
+  [[nodiscard]] bool has_posted(int rank, std::uint32_t turn) const;
+  bool give_way_until(int rank, std::uint32_t turn);
+  void wait_for(int rank, std::uint32_t turn);
   const std::byte* await(int rank);
   void await_all();
   void collect(const Blocks& out, bool dealt, const Buffer& own);
