@@ -1,6 +1,7 @@
 // Which algorithm serves a call. The choice rests only on what all ranks agree on, so they all make the same one.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -27,21 +28,28 @@ struct Problem {
   Pattern pattern = Pattern::kBarrier;
   bool varying = false;
   bool commutative = true;
-  // Of one block, or of the whole vector in a broadcast, reduce, allreduce or scan. The mean where blocks vary, or 0
+  // Of one block, or of the whole vector in a broadcast, reduce, allreduce or scan. The largest where blocks vary, or 0
   // if no rank knows them all.
   std::size_t bytes = 0;
 
   friend bool operator==(const Problem&, const Problem&) = default;
 };
 
-inline Problem problem_of(const Call& call, int ranks) {
-  Problem problem{call.pattern, call.varying, call.reduction == nullptr || call.reduction->commutative};
+// Every rank knows the sizes of all blocks, even if they vary.
+constexpr bool sizes_are_common(Pattern pattern) {
+  return pattern == Pattern::kAllgather || pattern == Pattern::kReduceScatter;
+}
+
+// `pattern` is the call's. It is passed apart so that it can be a constant.
+[[gnu::always_inline]] inline Problem problem_of(Pattern pattern, const Call& call, int ranks) {
+  Problem problem{pattern, call.varying, call.reduction == nullptr || call.reduction->commutative};
+  if (pattern == Pattern::kBarrier || pattern == Pattern::kNeighbours) return problem;
+  const bool known_by_output = pattern == Pattern::kBroadcast || pattern == Pattern::kScatter || pattern == Pattern::kAllgather;
+  const Blocks& blocks = known_by_output ? call.out : call.in;
   if (!call.varying) [[likely]] {
-    const bool known_by_output = call.pattern == Pattern::kBroadcast || call.pattern == Pattern::kScatter;
-    if (call.pattern != Pattern::kNeighbours) problem.bytes = (known_by_output ? call.out : call.in)[0].bytes;
-  } else if (call.pattern == Pattern::kAllgather || call.pattern == Pattern::kReduceScatter) {
-    const Blocks& blocks = call.pattern == Pattern::kAllgather ? call.out : call.in;
-    problem.bytes = (total_bytes(blocks, ranks) + ranks - 1) / ranks;
+    problem.bytes = blocks[0].bytes;
+  } else if (sizes_are_common(pattern)) {
+    for (int rank = 0; rank < ranks; ++rank) problem.bytes = std::max(problem.bytes, blocks[rank].bytes);
   }
   return problem;
 }
@@ -61,7 +69,7 @@ std::string explain(const Problem& problem, const Shape& shape);
 // Adds this rank's steps to the crew's schedule. Takes any layouts, and a crew of any size.
 void record(const Crew& crew, const Call& call, const Algorithm& algorithm);
 inline void record(const Crew& crew, const Call& call) {
-  record(crew, call, choose(problem_of(call, crew.size()), crew.shape));
+  record(crew, call, choose(problem_of(call.pattern, call, crew.size()), crew.shape));
 }
 
 }  // namespace baton::collective

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "collective/algorithms/algorithms.hpp"
@@ -22,6 +23,7 @@ os::Setting explain_routes(
     "BATON_COLLECTIVE_EXPLAIN", os::Setting::Type::kSwitch, "off",
     "Rank 0 of a group prints which algorithm serves a collective, and why, whenever its size changes.");
 
+os::Setting t_board("BATON_T_BOARD", os::Setting::Type::kNumber, "1M", "");
 // Some ranks finish without hearing from others.
 bool flows_one_way(Pattern pattern) {
   using enum Pattern;
@@ -32,13 +34,11 @@ bool flows_one_way(Pattern pattern) {
 Path choose_path(const Problem& problem, const Shape& shape, bool blocking) {
   if (shape.ranks == 1 || !is_close_knit(shape) || an_algorithm_is_forced()) return Path::kMessages;
   if (!blocking) return suits_shared_work(problem, shape) ? Path::kSharedWork : Path::kMessages;
-  if (suits_stage(problem, shape)) return Path::kStage;
+  const bool sizes_unknown = problem.pattern == Pattern::kNeighbours || (problem.varying && !sizes_are_common(problem.pattern));
   // Messages let a sender run many calls ahead, which saves context switches.
-  if (problem.varying || problem.pattern == Pattern::kNeighbours || (shape.crowded && flows_one_way(problem.pattern))) {
-    return Path::kMessages;
-  }
-  return Board::post_size(problem.pattern, problem.bytes, shape.ranks) <= Board::kCapacity ? Path::kBoard
-                                                                                           : Path::kMessages;
+  const bool better_sent = shape.crowded && flows_one_way(problem.pattern);
+  if (!sizes_unknown && !better_sent && problem.bytes <= t_board.number() && Board::fits(problem.pattern, problem.bytes, shape.ranks)) return Path::kBoard;
+  return suits_stage(problem, shape) ? Path::kStage : Path::kMessages;
 }
 
 void print_route(const Route& route, const Shape& shape, const Name& name) {
@@ -52,8 +52,9 @@ void print_route(const Route& route, const Shape& shape, const Name& name) {
   std::fputs(line.c_str(), stderr);
 }
 
-[[gnu::noinline]] void choose_route(Team& team, const Call& call, const Problem& problem, bool blocking) {
+[[gnu::noinline]] void choose_route(Team& team, const Call& call, bool blocking) {
   TeamState& state = team.state();
+  const Problem problem = problem_of(call.pattern, call, team.size());
   Route& route = state.routes[static_cast<int>(call.pattern)];
   route = {problem, blocking, choose_path(problem, state.shape, blocking), &choose(problem, state.shape)};
   state.unconfirmed |= flows_one_way(call.pattern) || problem.bytes == 0;
@@ -61,30 +62,33 @@ void print_route(const Route& route, const Shape& shape, const Name& name) {
 }
 
 // Both ends of this copy are known here, and no message will compare them.
-inline void check_own_block(const Call& call, int rank) {
-  const bool rooted = call.pattern == Pattern::kGather || call.pattern == Pattern::kScatter;
-  if (call.pattern == Pattern::kAllgather || call.pattern == Pattern::kAlltoall || (rooted && rank == call.root)) {
-    require_fit(call.in[rank].bytes, call.out[rank].bytes, call.varying);
+[[gnu::always_inline]] inline void check_own_block(Pattern pattern, const Call& call, int rank) {
+  const bool rooted = pattern == Pattern::kGather || pattern == Pattern::kScatter;
+  if (pattern == Pattern::kAllgather || pattern == Pattern::kAlltoall || (rooted && rank == call.root)) {
+    require_fit(call.in[rank].bytes, call.out[rank].bytes, call.varying && !sizes_are_common(pattern));
   }
 }
 
-// Numbers the call, puts it on record, and finds its route.
-inline const Route& enter(Team& team, const Call& call, Form form) {
+// The groups differ in their roots, and may differ in their sizes.
+[[gnu::noinline]] const Route& enter_between_groups(Team& team, const Call& call, Form form) {
   TeamState& state = team.state();
+  state.annex.journal.note(team.context(), ++state.calls, {0, 0, call.pattern, form, call.varying}, call.name);
+  static constexpr Route kByMessages{};
+  return kByMessages;
+}
+
+// Numbers the call, puts it on record, and finds its route.
+[[gnu::always_inline]] inline const Route& enter(Team& team, TeamState& state, Pattern pattern, const Call& call, Form form) {
   if (team.has_two_groups()) [[unlikely]] {
-    // The groups differ in their roots and may differ in their sizes.
-    state.annex.journal.note(team.context(), ++state.calls, {0, 0, call.pattern, form, call.varying}, call.name);
-    static constexpr Route kBetweenGroups{};
-    return kBetweenGroups;
+    return enter_between_groups(team, call, form);
   }
-  check_own_block(call, team.rank());
-  const Problem problem = problem_of(call, team.size());
-  state.annex.journal.note(team.context(), ++state.calls, {problem.bytes, call.root, call.pattern, form, call.varying},
-                           call.name);
-  const Route& route = state.routes[static_cast<int>(call.pattern)];
+  check_own_block(pattern, call, team.rank());
+  const Problem problem = problem_of(pattern, call, team.size());
+  state.annex.journal.note(team.context(), ++state.calls, {problem.bytes, call.root, pattern, form, call.varying}, call.name);
+  const Route& route = state.routes[static_cast<int>(pattern)];
   const bool blocking = form == Form::kBlocking;
   if (route.problem != problem || route.blocking != blocking || route.algorithm == nullptr) [[unlikely]] {
-    choose_route(team, call, problem, blocking);
+    choose_route(team, call, blocking);
   }
   return route;
 }
@@ -224,23 +228,35 @@ class ScheduledPlan final : public Plan {
   Phase phase_ = Phase::kMessages;
 };
 
-}  // namespace
-
-void run(Team& team, const Call& call) {
-  const Route& route = enter(team, call, Form::kBlocking);
-  if (route.path != Path::kMessages) {
-    TeamState& state = team.state();
-    if (!state.asked_for_board) [[unlikely]] {
-      ask_for_board(team);
-    }
-    if (state.board && route.path == Path::kBoard) return state.board->run(call, route.problem.bytes);
-    if (state.board && run_staged(team, *state.board, call, route.problem.bytes)) return;
+// One for each pattern, so that the way to the board is short and has no decisions that the pattern settles.
+template <Pattern kPattern>
+void run_as(Team& team, const Call& call) {
+  TeamState& state = team.state();
+  const Route& route = enter(team, state, kPattern, call, Form::kBlocking);
+  if (!state.board && !state.asked_for_board && route.path != Path::kMessages) [[unlikely]] {
+    ask_for_board(team);
   }
+  if (state.board && route.path == Path::kBoard) [[likely]] {
+    return state.board->run<kPattern>(call, route.problem.bytes);
+  }
+  if (state.board && route.path == Path::kStage && run_staged(team, *state.board, call, route.problem.bytes)) return;
   run_by_messages(team, call, route);
 }
 
+template <std::size_t... kIndex>
+constexpr auto runs_by_pattern(std::index_sequence<kIndex...> /*indices*/) {
+  return std::array{run_as<static_cast<Pattern>(kIndex)>...};
+}
+
+}  // namespace
+
+void run(Team& team, const Call& call) {
+  static constexpr auto kRuns = runs_by_pattern(std::make_index_sequence<kPatternCount>());
+  kRuns[static_cast<int>(call.pattern)](team, call);
+}
+
 os::Ref<Plan> plan(Team& team, const Call& call, Form form) {
-  return os::make_ref<ScheduledPlan>(team, call, form, enter(team, call, form));
+  return os::make_ref<ScheduledPlan>(team, call, form, enter(team, team.state(), call.pattern, call, form));
 }
 
 void audit(Team& team) {

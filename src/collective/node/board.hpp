@@ -5,102 +5,242 @@
 // have posted in the turn before: they have then finished reading the one before that.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <cstring>
+#include <vector>
 
 #include "collective/call.hpp"
-#include "collective/choice.hpp"
 #include "collective/node/annex.hpp"
 #include "collective/team.hpp"
+#include "collective/workspace.hpp"
 
 namespace baton::collective {
 
 class Board {
  public:
-  // The most that a rank can post.
-  static constexpr std::size_t kCapacity = 512;
-
-  // How far one rank has come in staged reductions, in steps since the board was made.
+  // How far one rank has come in staged calls, in steps since the board was made.
   struct alignas(2 * os::kCacheLine) Progress {
     std::atomic<std::uint64_t> written;
     std::atomic<std::uint64_t> reduced;
     std::atomic<std::uint64_t> collected;
-    std::atomic<int> core;  // where it last waited
+    std::atomic<int> core;  // where it last waited, if ranks take turns
   };
 
   // How much of its plot must be zero at first.
   static std::size_t header_size(int ranks) { return cells_size(ranks) + ranks * sizeof(Progress); }
-  // How much each rank posts: its operand, or a block for each other rank.
-  static std::size_t post_size(Pattern pattern, std::size_t bytes, int ranks) {
-    const bool deals =
-        pattern == Pattern::kScatter || pattern == Pattern::kAlltoall || pattern == Pattern::kReduceScatter;
-    return deals ? bytes * (ranks - 1) : bytes;
+  // Whether blocks of up to `bytes` can go this way.
+  static bool fits(Pattern pattern, std::size_t bytes, int ranks) {
+    return bytes <= sheet_size(ranks) / (deals(pattern) ? ranks - 1 : 1);
   }
 
   Board(Team& team, Plot plot);
 
-  // The whole of a call with equal blocks of `bytes`, whose posts fit.
+  // The whole of a call whose blocks fit. `bytes` is the size of the largest.
+  template <Pattern kPattern>
   void run(const Call& call, std::size_t bytes);
   // Takes a turn for a call whose data goes another way. Returns whether every rank is `willing`.
   bool vote(const Call& call, std::size_t bytes, bool willing);
 
   [[nodiscard]] Progress& progress(int rank) const { return progress_[rank]; }
   void wake_all() const {
-    for (int rank = 0; rank < size_; ++rank) {
-      if (rank != rank_) engine_.wake(peers_[rank]);
-    }
+    for_others([&](int rank) { engine_.wake(peers_[rank]); });
   }
 
  private:
   // Two ranks' cells share a line: a rank that gets it to post finds the other's post there too.
   struct Cell {
-    std::array<std::byte, 12> data;  // a larger post goes to the rank's sheet
+    std::array<std::byte, 12> data;  // a larger post goes on a sheet
     std::atomic<std::uint32_t> word;
   };
-  using Sheet = std::array<std::byte, kCapacity>;
 
   // The low bits of a word count turns. Ranks are never more than two turns apart.
   static constexpr std::uint32_t kTurnMask = 7;
 
+  // A rank posts a block for each other rank, not one for all.
+  static constexpr bool deals(Pattern pattern) {
+    return pattern == Pattern::kScatter || pattern == Pattern::kAlltoall || pattern == Pattern::kReduceScatter;
+  }
   static std::size_t cells_size(int ranks) { return os::round_up(ranks * 2 * sizeof(Cell), alignof(Progress)); }
-  [[nodiscard]] Cell& cell(int rank, std::uint32_t turn) const { return cells_[2 * rank + turn % 2]; }
-  [[nodiscard]] std::byte* slot(int rank) const;
-  [[nodiscard]] std::size_t offset_for(int reader, int writer) const;
+  static std::size_t sheet_size(int ranks) {
+    const std::size_t share = (Annex::kPlotSize - header_size(ranks)) / (ranks == 2 ? 2 : 2 * ranks);
+    return std::min<std::size_t>(share, 32 << 10) / os::kCacheLine * os::kCacheLine;
+  }
 
-  void begin_turn(const Call& call, std::size_t bytes, std::size_t post_size);
-  void post();
-  void post_blocks(const Blocks& blocks);
-  std::uint32_t await_word(int rank, std::uint32_t turn);
-  [[nodiscard]] bool has_posted(int rank, std::uint32_t turn) const;
-  bool give_way_until(int rank, std::uint32_t turn);
-  void wait_for(int rank, std::uint32_t turn);
-  const std::byte* await(int rank);
-  void await_all();
-  void collect(const Blocks& out, bool dealt, const Buffer& own);
-  void fold(const Call& call, int count, bool dealt);
-  void meet(const Call& call);
+  [[gnu::always_inline]] static void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
+    if (bytes == sizeof(std::uint64_t)) {
+      std::memcpy(to, from, sizeof(std::uint64_t));
+    } else {
+      memory::copy(to, from, bytes, memory::Stores::kCached);
+    }
+  }
+  [[gnu::always_inline]] static void put(const Buffer& from, std::byte* to) {
+    if (!from.plain()) return datatype::pack(from, 0, {to, from.bytes});
+    copy_bytes(to, from.base, from.bytes);
+  }
+  [[gnu::always_inline]] static void get(const std::byte* from, const Buffer& to) {
+    if (!to.plain()) return datatype::unpack({from, to.bytes}, to, 0);
+    copy_bytes(to.base, from, to.bytes);
+  }
+  [[gnu::always_inline]] static void copy_own(const Buffer& from, const Buffer& to) {
+    if (is_same_data(from, to)) return;
+    if (!from.plain()) return datatype::copy(from, to, from.bytes);
+    get(from.base, to);
+  }
+
+  [[gnu::always_inline]] void for_others(auto action) const {
+    if (size_ == 2) return static_cast<void>(action(1 - rank_));
+    for (int rank = 0; rank < size_; ++rank) {
+      if (rank != rank_) action(rank);
+    }
+  }
+
+  [[nodiscard]] Cell& cell(int rank) const { return cells_[2 * rank + turn_ % 2]; }
+  // Writing a line costs most when another core holds it. So two ranks swap their sheets, and each writes on the one
+  // that it has just read.
+  [[nodiscard]] std::byte* slot(int rank) const {
+    if (in_cells_) return cell(rank).data.data();
+    return sheets_ + sheet_size_ * (size_ == 2 ? (rank + sheet_turn_) % 2 : 2 * rank + sheet_turn_ % 2);
+  }
+  // A rank leaves its own block out of what it deals.
+  template <Pattern kPattern>
+  [[nodiscard]] std::byte* block(int writer, int reader) const {
+    return slot(writer) + (deals(kPattern) ? (reader - (reader > writer ? 1 : 0)) * bytes_ : 0);
+  }
+
+  [[gnu::always_inline]] void begin_turn(Pattern pattern, int root, std::size_t bytes, std::size_t post_size) {
+    if (!all_posted_) for_others([&](int rank) { suspicious_ |= await_word(rank) != word_; });
+    all_posted_ = false;
+    ++turn_;
+    bytes_ = bytes;
+    in_cells_ = post_size <= sizeof(Cell::data);
+    if (!in_cells_) ++sheet_turn_;
+    // Sizes too large to be told apart here are compared in vote().
+    const std::uint32_t size_bits = std::min<std::size_t>(bytes, 1 << 18);
+    word_ = (turn_ & kTurnMask) | static_cast<std::uint32_t>(pattern) << 3 | root << 7 | size_bits << 13;
+  }
+  [[gnu::always_inline]] void post() {
+    cell(rank_).word.store(word_, std::memory_order_release);
+    wake_all();
+  }
+  [[nodiscard]] bool has_posted(int rank) const {
+    return ((cell(rank).word.load(std::memory_order_acquire) ^ turn_) & kTurnMask) == 0;
+  }
+  [[gnu::always_inline]] std::uint32_t await_word(int rank) {
+    if (!has_posted(rank)) wait_for(rank);
+    return cell(rank).word.load(std::memory_order_relaxed);
+  }
+  [[gnu::always_inline]] void await(int rank) {
+    if (cell(rank).word.load(std::memory_order_acquire) != word_ && await_word(rank) != word_) [[unlikely]] {
+      fail_against(rank);
+    }
+  }
+
+  template <Pattern kPattern>
+  void collect(const Call& call);
+  template <Pattern kPattern>
+  void fold(const Call& call, int count);
+  std::byte* spare(int which);
+
+  bool spin_for(int rank);
+  bool give_way_for(int rank);
+  void wait_for(int rank);
   [[noreturn]] void fail_against(int rank);
+  void look_into_suspicion();
 
   Team& team_;
   message::Engine& engine_;
   const message::PeerId* peers_;
   int rank_;
   int size_;
-  int spins_;  // before a wait turns to the engine
   Plot plot_;
   Cell* cells_;
   Progress* progress_;
-  Sheet* sheets_;
+  std::byte* sheets_;
+  std::size_t sheet_size_;
 
   std::uint32_t turn_ = 0;
-  std::uint32_t word_ = 0;  // what all ranks should post in this turn
+  std::uint32_t sheet_turn_ = 0;  // counts the turns that use sheets
+  std::uint32_t word_ = 0;        // what all ranks should post in this turn
   std::size_t bytes_ = 0;
-  std::size_t post_size_ = 0;
+  bool in_cells_ = true;
   bool all_posted_ = true;   // in this turn, as far as this rank has seen
-  bool suspicious_ = false;  // the last turn has shown a word that differs
+  bool suspicious_ = false;  // the turn before has shown a word that differs
+
+  std::uint32_t waits_ = 0;
+  int pauses_per_look_ = 1;
+  std::vector<std::byte> spare_;
 };
+
+template <Pattern kPattern>
+[[gnu::always_inline]] inline void Board::collect(const Call& call) {
+  copy_own(call.in[rank_], call.out[rank_]);
+  for_others([&](int rank) {
+    await(rank);
+    get(block<kPattern>(rank, rank_), call.out[rank]);
+  });
+  all_posted_ = true;
+}
+
+// Folds the operands of the first `count` ranks.
+template <Pattern kPattern>
+[[gnu::always_inline]] inline void Board::fold(const Call& call, int count) {
+  const Buffer in = deals(kPattern) ? call.in[rank_] : call.in.one();
+  const Buffer& out = call.out.one();
+  std::byte* own = in.base;
+  if (!in.plain()) put(in, own = spare(0));
+  // In place, a partial sum would overwrite an operand that is still to come.
+  std::byte* const sum = out.plain() && (!call.in_place || (rank_ < 2 && !deals(kPattern))) ? out.base : spare(1);
+  const std::byte* partial = nullptr;
+  for (int rank = 0; rank < count; ++rank) {
+    if (rank != rank_) await(rank);
+    const std::byte* operand = rank == rank_ ? own : block<kPattern>(rank, rank_);
+    if (rank > 0 && out.bytes != 0) combine(*call.reduction, sum, partial, operand, out.bytes);
+    partial = rank > 0 ? sum : operand;
+  }
+  if (partial != out.base || !out.plain()) get(partial, out);
+  all_posted_ = count == size_;
+}
+
+template <Pattern kPattern>
+[[gnu::always_inline]] inline void Board::run(const Call& call, std::size_t bytes) {
+  using enum Pattern;
+  const bool at_root = rank_ == call.root;
+  begin_turn(kPattern, call.root, bytes, deals(kPattern) ? bytes * (size_ - 1) : bytes);
+
+  if (kPattern == kBroadcast) {
+    if (at_root) put(call.out.one(), slot(rank_));
+  } else if (deals(kPattern)) {
+    if (kPattern != kScatter || at_root) for_others([&](int rank) { put(call.in[rank], block<kPattern>(rank_, rank)); });
+  } else if (kPattern == kScan || kPattern == kExclusiveScan) {
+    if (rank_ + 1 < size_) put(call.in.one(), slot(rank_));
+  } else if (kPattern != kBarrier && !(at_root && (kPattern == kGather || kPattern == kReduce))) {
+    put(call.in.one(), slot(rank_));
+  }
+  post();
+
+  if (kPattern == kBarrier) {
+    for_others([&](int rank) { await(rank); });
+    all_posted_ = true;
+  } else if ((kPattern == kBroadcast || kPattern == kScatter) && !at_root) {
+    await(call.root);
+    get(block<kPattern>(call.root, rank_), call.out.one());
+    all_posted_ = size_ == 2;
+  } else if (kPattern == kScatter) {
+    copy_own(call.in[rank_], call.out.one());
+  } else if (kPattern == kAllgather || kPattern == kAlltoall || (kPattern == kGather && at_root)) {
+    collect<kPattern>(call);
+  } else if (kPattern == kAllreduce || kPattern == kReduceScatter || (kPattern == kReduce && at_root)) {
+    fold<kPattern>(call, size_);
+  } else if (kPattern == kScan || (kPattern == kExclusiveScan && rank_ > 0)) {
+    fold<kPattern>(call, kPattern == kScan ? rank_ + 1 : rank_);
+  }
+  if (suspicious_) [[unlikely]] {
+    look_into_suspicion();
+  }
+}
 
 }  // namespace baton::collective

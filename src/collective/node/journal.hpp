@@ -4,7 +4,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -22,63 +21,56 @@ struct Signature {
   Pattern pattern = Pattern::kBarrier;
   Form form = Form::kBlocking;
   bool varying = false;
-  bool unused = false;  // leaves no padding, whose bytes would be indeterminate
+  bool reported = false;  // not compared: the process has been told that others disagree
 
-  friend bool operator==(const Signature&, const Signature&) = default;
+  [[nodiscard]] bool same_kind_as(const Signature& other) const {
+    return pattern == other.pattern && form == other.form && varying == other.varying;
+  }
+  bool operator==(const Signature& other) const {
+    return same_kind_as(other) && root == other.root && bytes == other.bytes;
+  }
 };
 
 // Lies in zero-filled shared memory. Only its process writes it.
 class Journal {
  public:
-  struct Entry {
+  struct alignas(os::kCacheLine) Entry {
+    message::Context context;
     std::uint64_t number;  // among its team's calls, from 1
     Signature signature;
     Name name;
-    bool reported;  // the process has been told that others disagree
   };
 
-  void note(message::Context context, std::uint64_t number, const Signature& signature, const Name& name) {
+  [[gnu::always_inline]] void note(message::Context context, std::uint64_t number, const Signature& signature, const Name& name) {
     const os::Guard guard(lock_);
     const std::uint64_t length = length_.load(std::memory_order_relaxed);
-    Line& line = lines_[length % kLines];
-    // Every store releases, so a reader that sees one of them also sees the length that makes the old entry stale.
-    line.context.store(context, std::memory_order_release);
-    line.number.store(number, std::memory_order_release);
-    store_words(line.signature, signature);
-    store_words(line.name, name);
+    fence(std::memory_order_release);  // a reader that sees the new entry also sees the length that makes the old one stale
+    lines_[length % kLines] = {context, number, signature, name};
     length_.store(length + 1, std::memory_order_release);
   }
 
-  // Those of a team's calls that are numbered above `after` and still on record, the latest first.
+  // Those of a team's calls that are numbered above `after` and still on record, the latest first. Other
+  // processes read without a lock, and drop entries that were overwritten meanwhile.
   [[nodiscard]] std::vector<Entry> read(message::Context context, std::uint64_t after) const;
+  [[nodiscard]] std::vector<Entry> read_own(message::Context context, std::uint64_t after) {
+    const os::Guard guard(lock_);
+    return read(context, after);
+  }
   void mark_reported(message::Context context, std::uint64_t number);
 
  private:
   static constexpr std::uint64_t kLines = 128;
-  static constexpr std::uint64_t kReported = std::uint64_t{1} << 63;
 
-  template <class Value>
-  using Words = std::array<std::atomic<std::uint64_t>, sizeof(Value) / sizeof(std::uint64_t)>;
-
-  struct alignas(os::kCacheLine) Line {
-    std::atomic<message::Context> context;
-    std::atomic<std::uint64_t> number;  // and kReported
-    Words<Signature> signature;
-    Words<Name> name;
-  };
-
-  template <class Value>
-  static void store_words(Words<Value>& words, const Value& value) {
-    const auto plain = std::bit_cast<std::array<std::uint64_t, sizeof(Value) / sizeof(std::uint64_t)>>(value);
-#pragma GCC unroll 4
-    for (std::size_t i = 0; i < plain.size(); ++i) words[i].store(plain[i], std::memory_order_release);
+  // ThreadSanitizer does not support fences, and cannot see these races anyway: each process has its own mapping.
+  static void fence([[maybe_unused]] std::memory_order order) {
+#ifndef __SANITIZE_THREAD__
+    std::atomic_thread_fence(order);
+#endif
   }
-  template <class Value>
-  static Value load_words(const Words<Value>& words);
 
   os::Lock lock_;
   std::atomic<std::uint64_t> length_;
-  std::array<Line, kLines> lines_;
+  std::array<Entry, kLines> lines_;
 };
 
 }  // namespace baton::collective

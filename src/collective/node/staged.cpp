@@ -14,17 +14,13 @@ namespace {
 os::Counter staged_reductions("staged_reductions", "Reductions that went through the ranks' shared stages.");
 os::Setting t_lane("BATON_T_LANE", os::Setting::Type::kNumber, "0", "");
 os::Setting t_depth("BATON_T_DEPTH", os::Setting::Type::kNumber, "0", "");
-os::Setting t_stream("BATON_T_STREAM", os::Setting::Type::kNumber, "0", "");
 os::Setting t_min("BATON_T_MIN", os::Setting::Type::kNumber, "16K", "");
-
-// A result this large will have left the cache before the program reads it.
-constexpr std::size_t kStreamedResult = 8 << 20;
 
 struct Geometry {
   // Ranks that run at once keep their lanes in cache. Ranks that take turns do as much as they can in a turn.
   explicit Geometry(const Shape& shape)
-      : depth(shape.crowded ? 2 : 4),
-        lane((shape.crowded ? 512 << 10 : 128 << 10) / shape.ranks / os::kCacheLine * os::kCacheLine) {
+      : depth(shape.crowded ? 2 : 3),
+        lane((shape.crowded ? 1 << 20 : 128 << 10) / shape.ranks / os::kCacheLine * os::kCacheLine) {
     if (t_lane.on()) lane = t_lane.number();
     if (t_depth.on()) depth = t_depth.number();
   }
@@ -71,9 +67,6 @@ class Pipeline {
       largest = std::max(largest, parts_[rank].bytes);
     }
     end_ = first_ + (largest + piece_ - 1) / piece_;
-    if (t_stream.number() & 1) lane_stores_ = memory::Stores::kStreaming;
-    if (t_stream.number() & 2 || (t_stream.number() == 0 && call.out.one().bytes >= kStreamedResult))
-      result_stores_ = memory::Stores::kStreaming;
   }
 
   void run() {
@@ -153,7 +146,7 @@ class Pipeline {
     for (int owner = 0; owner < size_; ++owner) {
       const auto [offset, bytes] = piece_of(owner, written_);
       if (owner == rank_ || bytes == 0) continue;
-      datatype::pack(call_.in[owner], offset, {lane(rank_, owner, written_), bytes}, lane_stores_);
+      datatype::pack(call_.in[owner], offset, {lane(rank_, owner, written_), bytes});
     }
     publish(&Board::Progress::written, ++written_);
   }
@@ -172,7 +165,7 @@ class Pipeline {
       return in.plain() ? in.base + piece.offset : spare_lane(1);
     };
     // An in-place reduce-scatter shifts its result, which may then overlap the operand.
-    const bool straight_out = keeps_result_ && out.plain() && result_stores_ == memory::Stores::kCached &&
+    const bool straight_out = keeps_result_ && out.plain() &&
                               !(call_.in_place && call_.pattern == Pattern::kReduceScatter);
     std::byte* const result = straight_out ? out.base + piece.offset : spare_lane(0);
     const std::byte* partial = operand(0);
@@ -181,7 +174,7 @@ class Pipeline {
       combine(*call_.reduction, sum, partial, operand(rank), piece.bytes);
       partial = sum;
     }
-    if (results_travel()) memory::copy(result_lane(rank_, reduced_), result, piece.bytes, lane_stores_);
+    if (results_travel()) memory::copy(result_lane(rank_, reduced_), result, piece.bytes, memory::Stores::kCached);
     if (keeps_result_ && !straight_out) deliver(result, piece);
   }
 
@@ -196,7 +189,7 @@ class Pipeline {
   void deliver(const std::byte* result, Range piece) const {
     const Buffer& out = call_.out.one();
     if (!out.plain()) return datatype::unpack({result, piece.bytes}, out, piece.offset);
-    memory::copy(out.base + piece.offset, result, piece.bytes, result_stores_);
+    memory::copy(out.base + piece.offset, result, piece.bytes, memory::Stores::kCached);
   }
 
   message::Engine& engine_;
@@ -209,8 +202,6 @@ class Pipeline {
   std::size_t piece_;  // as many whole elements as a lane holds
   bool keeps_result_;
   bool root_owns_all_;  // with one other rank, slicing would only add copies
-  memory::Stores lane_stores_ = memory::Stores::kCached;
-  memory::Stores result_stores_ = memory::Stores::kCached;
   std::array<Range, kCrowdedDomain> parts_;  // NOLINT(cppcoreguidelines-pro-type-member-init): by rank
 
   Board::Progress& mine_;

@@ -32,11 +32,10 @@ std::vector<message::PeerId> witnesses(const Team& team, message::PeerId suspect
 }
 
 // Gives only the arguments that differ from `other`'s.
-std::string describe_call(Journal::Entry entry, const Signature& other) {
-  entry.name.text.back() = '\0';
+std::string describe_call(const Journal::Entry& entry, const Signature& other) {
   std::string text = entry.name.text.data();
   const Signature& own = entry.signature;
-  if (own.pattern != other.pattern || own.form != other.form || own.varying != other.varying) return text;
+  if (!own.same_kind_as(other)) return text;
   if (own.root != other.root) text += fmt::format(" with root {}", own.root);
   if (own.bytes != other.bytes) text += fmt::format(" {} {} bytes", own.root != other.root ? "and" : "with", own.bytes);
   return text;
@@ -58,7 +57,7 @@ Error mismatch(const Team& team, const Journal::Entry& mine, message::PeerId pee
 std::optional<Error> find_mismatch(Team& team, std::uint64_t number, message::PeerId suspect) {
   TeamState& state = team.state();
   const std::uint64_t agreed = suspect == message::kAnyPeer ? state.agreed.load(std::memory_order_relaxed) : number - 1;
-  const std::vector<Journal::Entry> mine = state.annex.journal.read(team.context(), agreed);
+  const std::vector<Journal::Entry> mine = state.annex.journal.read_own(team.context(), agreed);
   if (mine.empty()) return std::nullopt;
 
   std::uint64_t now_agreed = mine.front().number;
@@ -69,7 +68,7 @@ std::optional<Error> find_mismatch(Team& team, std::uint64_t number, message::Pe
       const std::uint64_t age = mine.front().number - theirs.number;  // a team's entries are numbered without gaps
       if (age >= mine.size() || mine[age].signature == theirs.signature) continue;
       now_agreed = std::min(now_agreed, theirs.number - 1);
-      const bool news = !mine[age].reported && !theirs.reported;
+      const bool news = !mine[age].signature.reported && !theirs.signature.reported;
       if (theirs.number == number || (number == kAnyCall && news)) {
         state.annex.journal.mark_reported(team.context(), theirs.number);
         team.engine().wake(peer);
