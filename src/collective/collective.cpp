@@ -23,7 +23,6 @@ os::Setting explain_routes(
     "BATON_COLLECTIVE_EXPLAIN", os::Setting::Type::kSwitch, "off",
     "Rank 0 of a group prints which algorithm serves a collective, and why, whenever its size changes.");
 
-os::Setting t_board("BATON_T_BOARD", os::Setting::Type::kNumber, "1M", "");
 // Some ranks finish without hearing from others.
 bool flows_one_way(Pattern pattern) {
   using enum Pattern;
@@ -37,7 +36,7 @@ Path choose_path(const Problem& problem, const Shape& shape, bool blocking) {
   const bool sizes_unknown = problem.pattern == Pattern::kNeighbours || (problem.varying && !sizes_are_common(problem.pattern));
   // Messages let a sender run many calls ahead, which saves context switches.
   const bool better_sent = shape.crowded && flows_one_way(problem.pattern);
-  if (!sizes_unknown && !better_sent && problem.bytes <= t_board.number() && Board::fits(problem.pattern, problem.bytes, shape.ranks)) return Path::kBoard;
+  if (!sizes_unknown && !better_sent && Board::fits(problem.pattern, problem.bytes, shape.ranks)) return Path::kBoard;
   return suits_stage(problem, shape) ? Path::kStage : Path::kMessages;
 }
 

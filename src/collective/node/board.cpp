@@ -7,13 +7,8 @@
 #include "collective/node/watch.hpp"
 #include "collective/team_state.hpp"
 #include "os/clock.hpp"
-#include "os/settings.hpp"
 
 namespace baton::collective {
-namespace {
-os::Setting t_pause("BATON_T_PAUSE", os::Setting::Type::kNumber, "0", "");
-os::Setting t_first("BATON_T_FIRST", os::Setting::Type::kNumber, "0", "");
-}
 
 Board::Board(Team& team, Plot plot)
     : team_(team),
@@ -34,19 +29,27 @@ std::byte* Board::spare(int which) {
   return spare_.data() + which * each;
 }
 
+// The sheet is this rank's to write on next, so it asks for the lines outright. Past a page, the hardware keeps up.
+void Board::fetch_sheet(int rank) const {
+  if (size_ != 2) return;
+  const std::byte* sheet = slot(rank);
+  for (std::size_t offset = 0; offset < std::min(bytes_, Annex::kPage); offset += os::kCacheLine) {
+    memory::prefetch_for_writing(sheet + offset);
+  }
+}
+
 // A look takes the line away from the other rank. If that happens between its reading this rank's post and its writing
 // the next one, the line makes an extra round trip. So where trips are long, looks are few. One wait in many is timed.
 bool Board::spin_for(int rank) {
   constexpr int kLooks = 32;
   constexpr std::uint32_t kWaitsPerTiming = 64;
   constexpr os::Nanoseconds kLongWait = 220;
-  const bool timed = ++waits_ % kWaitsPerTiming == 0;
+  const bool timed = size_ == 2 && ++waits_ % kWaitsPerTiming == 0;
   const os::Nanoseconds start = timed ? os::now() : 0;
-  for (int i = 0; i < t_first.number(); ++i) os::relax();
   for (int looks = 0; looks < kLooks; ++looks) {
     for (int i = 0; i < pauses_per_look_; ++i) os::relax();
     if (!has_posted(rank)) continue;
-    if (timed) pauses_per_look_ = t_pause.on() ? t_pause.number() : std::clamp(pauses_per_look_ + (os::now() - start > kLongWait ? 1 : -1), 1, 4);
+    if (timed) pauses_per_look_ = std::clamp(pauses_per_look_ + (os::now() - start > kLongWait ? 1 : -1), 2, 4);
     return true;
   }
   return false;

@@ -137,6 +137,7 @@ class Board {
     if (cell(rank).word.load(std::memory_order_acquire) != word_ && await_word(rank) != word_) [[unlikely]] {
       fail_against(rank);
     }
+    if (!in_cells_) fetch_sheet(rank);
   }
 
   template <Pattern kPattern>
@@ -144,6 +145,7 @@ class Board {
   template <Pattern kPattern>
   void fold(const Call& call, int count);
   std::byte* spare(int which);
+  void fetch_sheet(int rank) const;
 
   bool spin_for(int rank);
   bool give_way_for(int rank);

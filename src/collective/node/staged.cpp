@@ -12,17 +12,12 @@ namespace baton::collective {
 namespace {
 
 os::Counter staged_reductions("staged_reductions", "Reductions that went through the ranks' shared stages.");
-os::Setting t_lane("BATON_T_LANE", os::Setting::Type::kNumber, "0", "");
-os::Setting t_depth("BATON_T_DEPTH", os::Setting::Type::kNumber, "0", "");
-os::Setting t_min("BATON_T_MIN", os::Setting::Type::kNumber, "16K", "");
 
 struct Geometry {
   // Ranks that run at once keep their lanes in cache. Ranks that take turns do as much as they can in a turn.
   explicit Geometry(const Shape& shape)
       : depth(shape.crowded ? 2 : 3),
         lane((shape.crowded ? 1 << 20 : 128 << 10) / shape.ranks / os::kCacheLine * os::kCacheLine) {
-    if (t_lane.on()) lane = t_lane.number();
-    if (t_depth.on()) depth = t_depth.number();
   }
 
   std::uint64_t depth;  // steps that a stage holds
@@ -215,9 +210,10 @@ class Pipeline {
 }  // namespace
 
 bool suits_stage(const Problem& problem, const Shape& shape) {
-  const std::size_t least = t_min.number();
-  if (problem.pattern == Pattern::kReduceScatter) return problem.bytes * shape.ranks >= least;
-  return (problem.pattern == Pattern::kAllreduce || problem.pattern == Pattern::kReduce) && problem.bytes >= least;
+  // Below this, messages through one rank cost fewer meetings.
+  constexpr std::size_t kLeastBytes = 24 << 10;
+  if (problem.pattern == Pattern::kReduceScatter) return problem.bytes * shape.ranks >= kLeastBytes;
+  return (problem.pattern == Pattern::kAllreduce || problem.pattern == Pattern::kReduce) && problem.bytes >= kLeastBytes;
 }
 
 bool run_staged(Team& team, Board& board, const Call& call, std::size_t bytes) {
