@@ -8,24 +8,19 @@
 #include <mpi.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdio>
-#include <ctime>
-#include <functional>
 #include <map>
 #include <string>
 #include <vector>
+
+#include "placement.hpp"
 
 namespace {
 
 int rank = 0;
 int ranks = 0;
 
-double microseconds(clockid_t clock = CLOCK_MONOTONIC) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return 1e6 * static_cast<double>(time.tv_sec) + 1e-3 * static_cast<double>(time.tv_nsec);
-}
+double microseconds() { return 1e6 * MPI_Wtime(); }
 
 double median(std::vector<double> samples) {
   std::sort(samples.begin(), samples.end());
@@ -36,17 +31,6 @@ double largest(double value) {
   MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   return value;
 }
-
-// Whether a cache line passes quickly between two ranks just now. A hypervisor changes that within seconds.
-class Placement {
- public:
-  Placement() {
-    if (ranks != 2) return;
-    MPI_Aint size = 0;
-    int unit = 0;
-    MPI_Win_allocate_shared(rank == 0 ? sizeof *line_ : 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &line_, &window_);
-  }
-};
 
 struct Arguments {
   explicit Arguments(long bytes)
@@ -167,9 +151,9 @@ int main(int argc, char** argv) {
     const std::size_t colon = word.find(':');
     const std::string name = word.substr(0, colon);
     const long bytes = colon == std::string::npos ? 0 : std::stol(word.substr(colon + 1));
-    const std::string before = placement();
+    const std::string before = placement.measure();
     const double time = name == "exposed" ? time_exposed(bytes) : time_collective(name, bytes);
-    const bool stayed = placement() == before;
+    const bool stayed = placement.measure() == before;
     if (rank == 0) std::printf("%s %.4f %s\n", word.c_str(), time, stayed ? before.c_str() : "moved");
   }
   MPI_Finalize();
