@@ -76,21 +76,63 @@ void (*find_collective(const std::string& name))(Arguments&) {
   static const std::map<std::string, void (*)(Arguments&)> table = {
       {"barrier", [](Arguments& a) { a.call(MPI_Barrier, MPI_Ibarrier); }},
       {"bcast", [](Arguments& a) { a.call(MPI_Bcast, MPI_Ibcast, a.fresh_at_root(1), a.count, type, a.root); }},
-      {"gather", [](Arguments& a) { a.call(MPI_Gather, MPI_Igather, a.fresh(1), a.count, type, a.out.data(), a.count, type, a.root); }},
-      {"gatherv", [](Arguments& a) { a.call(MPI_Gatherv, MPI_Igatherv, a.fresh(1), a.count, type, a.out.data(), a.counts.data(), a.starts.data(), type, a.root); }},
-      {"scatter", [](Arguments& a) { a.call(MPI_Scatter, MPI_Iscatter, a.fresh_at_root(ranks), a.count, type, a.out.data(), a.count, type, a.root); }},
-      {"scatterv", [](Arguments& a) { a.call(MPI_Scatterv, MPI_Iscatterv, a.fresh_at_root(ranks), a.counts.data(), a.starts.data(), type, a.out.data(), a.count, type, a.root); }},
-      {"allgather", [](Arguments& a) { a.call(MPI_Allgather, MPI_Iallgather, a.fresh(1), a.count, type, a.out.data(), a.count, type); }},
-      {"allgatherv", [](Arguments& a) { a.call(MPI_Allgatherv, MPI_Iallgatherv, a.fresh(1), a.count, type, a.out.data(), a.counts.data(), a.starts.data(), type); }},
-      {"alltoall", [](Arguments& a) { a.call(MPI_Alltoall, MPI_Ialltoall, a.fresh(ranks), a.count, type, a.out.data(), a.count, type); }},
-      {"alltoallv", [](Arguments& a) { a.call(MPI_Alltoallv, MPI_Ialltoallv, a.fresh(ranks), a.counts.data(), a.starts.data(), type, a.out.data(), a.counts.data(), a.starts.data(), type); }},
-      {"alltoallw", [](Arguments& a) { a.call(MPI_Alltoallw, MPI_Ialltoallw, a.fresh(ranks), a.counts.data(), a.byte_starts.data(), a.types.data(), a.out.data(), a.counts.data(), a.byte_starts.data(), a.types.data()); }},
-      {"reduce", [](Arguments& a) { a.call(MPI_Reduce, MPI_Ireduce, a.fresh(1), a.out.data(), a.count, type, MPI_SUM, a.root); }},
-      {"allreduce", [](Arguments& a) { a.call(MPI_Allreduce, MPI_Iallreduce, a.fresh(1), a.out.data(), a.count, type, MPI_SUM); }},
-      {"reduce_scatter", [](Arguments& a) { a.call(MPI_Reduce_scatter, MPI_Ireduce_scatter, a.fresh(ranks), a.out.data(), a.counts.data(), type, MPI_SUM); }},
-      {"reduce_scatter_block", [](Arguments& a) { a.call(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block, a.fresh(ranks), a.out.data(), a.count, type, MPI_SUM); }},
+      {"gather",
+       [](Arguments& a) {
+         a.call(MPI_Gather, MPI_Igather, a.fresh(1), a.count, type, a.out.data(), a.count, type, a.root);
+       }},
+      {"gatherv",
+       [](Arguments& a) {
+         a.call(MPI_Gatherv, MPI_Igatherv, a.fresh(1), a.count, type, a.out.data(), a.counts.data(), a.starts.data(),
+                type, a.root);
+       }},
+      {"scatter",
+       [](Arguments& a) {
+         a.call(MPI_Scatter, MPI_Iscatter, a.fresh_at_root(ranks), a.count, type, a.out.data(), a.count, type, a.root);
+       }},
+      {"scatterv",
+       [](Arguments& a) {
+         a.call(MPI_Scatterv, MPI_Iscatterv, a.fresh_at_root(ranks), a.counts.data(), a.starts.data(), type,
+                a.out.data(), a.count, type, a.root);
+       }},
+      {"allgather",
+       [](Arguments& a) {
+         a.call(MPI_Allgather, MPI_Iallgather, a.fresh(1), a.count, type, a.out.data(), a.count, type);
+       }},
+      {"allgatherv",
+       [](Arguments& a) {
+         a.call(MPI_Allgatherv, MPI_Iallgatherv, a.fresh(1), a.count, type, a.out.data(), a.counts.data(),
+                a.starts.data(), type);
+       }},
+      {"alltoall",
+       [](Arguments& a) {
+         a.call(MPI_Alltoall, MPI_Ialltoall, a.fresh(ranks), a.count, type, a.out.data(), a.count, type);
+       }},
+      {"alltoallv",
+       [](Arguments& a) {
+         a.call(MPI_Alltoallv, MPI_Ialltoallv, a.fresh(ranks), a.counts.data(), a.starts.data(), type, a.out.data(),
+                a.counts.data(), a.starts.data(), type);
+       }},
+      {"alltoallw",
+       [](Arguments& a) {
+         a.call(MPI_Alltoallw, MPI_Ialltoallw, a.fresh(ranks), a.counts.data(), a.byte_starts.data(), a.types.data(),
+                a.out.data(), a.counts.data(), a.byte_starts.data(), a.types.data());
+       }},
+      {"reduce",
+       [](Arguments& a) { a.call(MPI_Reduce, MPI_Ireduce, a.fresh(1), a.out.data(), a.count, type, MPI_SUM, a.root); }},
+      {"allreduce",
+       [](Arguments& a) { a.call(MPI_Allreduce, MPI_Iallreduce, a.fresh(1), a.out.data(), a.count, type, MPI_SUM); }},
+      {"reduce_scatter",
+       [](Arguments& a) {
+         a.call(MPI_Reduce_scatter, MPI_Ireduce_scatter, a.fresh(ranks), a.out.data(), a.counts.data(), type, MPI_SUM);
+       }},
+      {"reduce_scatter_block",
+       [](Arguments& a) {
+         a.call(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block, a.fresh(ranks), a.out.data(), a.count, type,
+                MPI_SUM);
+       }},
       {"scan", [](Arguments& a) { a.call(MPI_Scan, MPI_Iscan, a.fresh(1), a.out.data(), a.count, type, MPI_SUM); }},
-      {"exscan", [](Arguments& a) { a.call(MPI_Exscan, MPI_Iexscan, a.fresh(1), a.out.data(), a.count, type, MPI_SUM); }},
+      {"exscan",
+       [](Arguments& a) { a.call(MPI_Exscan, MPI_Iexscan, a.fresh(1), a.out.data(), a.count, type, MPI_SUM); }},
   };
   const auto found = table.find(name);
   if (found != table.end()) return found->second;

@@ -44,7 +44,8 @@ constexpr bool sizes_are_common(Pattern pattern) {
 [[gnu::always_inline]] inline Problem problem_of(Pattern pattern, const Call& call, int ranks) {
   Problem problem{pattern, call.varying, call.reduction == nullptr || call.reduction->commutative};
   if (pattern == Pattern::kBarrier || pattern == Pattern::kNeighbours) return problem;
-  const bool known_by_output = pattern == Pattern::kBroadcast || pattern == Pattern::kScatter || pattern == Pattern::kAllgather;
+  const bool known_by_output =
+      pattern == Pattern::kBroadcast || pattern == Pattern::kScatter || pattern == Pattern::kAllgather;
   const Blocks& blocks = known_by_output ? call.out : call.in;
   if (!call.varying) [[likely]] {
     problem.bytes = blocks[0].bytes;

@@ -33,16 +33,16 @@ bool flows_one_way(Pattern pattern) {
 Path choose_path(const Problem& problem, const Shape& shape, bool blocking) {
   if (shape.ranks == 1 || !is_close_knit(shape) || an_algorithm_is_forced()) return Path::kMessages;
   if (!blocking) return suits_shared_work(problem, shape) ? Path::kSharedWork : Path::kMessages;
-  const bool sizes_unknown = problem.pattern == Pattern::kNeighbours || (problem.varying && !sizes_are_common(problem.pattern));
-  // Messages let a sender run many calls ahead, which saves context switches.
-  const bool better_sent = shape.crowded && flows_one_way(problem.pattern);
-  if (!sizes_unknown && !better_sent && Board::fits(problem.pattern, problem.bytes, shape.ranks)) return Path::kBoard;
+  // Neighbours need not wait for other ranks. And messages let a sender run many calls ahead, which saves context
+  // switches.
+  const bool better_sent = problem.pattern == Pattern::kNeighbours || (shape.crowded && flows_one_way(problem.pattern));
+  if (!better_sent && Board::fits(problem.pattern, problem.bytes, shape.ranks)) return Path::kBoard;
   return suits_stage(problem, shape) ? Path::kStage : Path::kMessages;
 }
 
 void print_route(const Route& route, const Shape& shape, const Name& name) {
   constexpr std::array kReasons{"", "shared slots, because the ranks share a node and the data fits",
-                                "staged slices, because the ranks share a node and the vector is long",
+                                "staged slices, because the ranks share a node and the data is long",
                                 "shared work, so that ranks that wait can finish it for ranks that compute"};
   const std::string reason =
       route.path == Path::kMessages ? explain(route.problem, shape) : kReasons[static_cast<int>(route.path)];
@@ -77,13 +77,15 @@ void print_route(const Route& route, const Shape& shape, const Name& name) {
 }
 
 // Numbers the call, puts it on record, and finds its route.
-[[gnu::always_inline]] inline const Route& enter(Team& team, TeamState& state, Pattern pattern, const Call& call, Form form) {
+[[gnu::always_inline]] inline const Route& enter(Team& team, TeamState& state, Pattern pattern, const Call& call,
+                                                 Form form) {
   if (team.has_two_groups()) [[unlikely]] {
     return enter_between_groups(team, call, form);
   }
   check_own_block(pattern, call, team.rank());
   const Problem problem = problem_of(pattern, call, team.size());
-  state.annex.journal.note(team.context(), ++state.calls, {problem.bytes, call.root, pattern, form, call.varying}, call.name);
+  state.annex.journal.note(team.context(), ++state.calls, {problem.bytes, call.root, pattern, form, call.varying},
+                           call.name);
   const Route& route = state.routes[static_cast<int>(pattern)];
   const bool blocking = form == Form::kBlocking;
   if (route.problem != problem || route.blocking != blocking || route.algorithm == nullptr) [[unlikely]] {
@@ -236,7 +238,11 @@ void run_as(Team& team, const Call& call) {
     ask_for_board(team);
   }
   if (state.board && route.path == Path::kBoard) [[likely]] {
-    return state.board->run<kPattern>(call, route.problem.bytes);
+    if (sizes_are_common(kPattern) || !call.varying) return state.board->run<kPattern>(call, route.problem.bytes);
+    if (kPattern != Pattern::kAlltoall || !call.in_place) {
+      if (const std::optional<Call> rest = state.board->run_varying(call)) run_by_messages(team, *rest, route);
+      return;
+    }
   }
   if (state.board && route.path == Path::kStage && run_staged(team, *state.board, call, route.problem.bytes)) return;
   run_by_messages(team, call, route);

@@ -4,6 +4,7 @@
 // two ranks pair up in the order in which they start.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory_resource>
 #include <span>
@@ -12,6 +13,7 @@
 #include "collective/call.hpp"
 #include "collective/workspace.hpp"
 #include "message/label.hpp"
+#include "message/wire.hpp"
 
 namespace baton::collective {
 
@@ -45,6 +47,18 @@ class Schedule {
   // Does nothing if both name the same data.
   void copy(const Buffer& from, const Buffer& to) {
     if (from.bytes != 0 && !is_same_data(from, to)) steps_.push_back({Step::Type::kCopy, message::kAnyPeer, to, from});
+  }
+  // A copy that neither needs nor feeds the messages in flight. A short one fills the time that they take. A long one
+  // goes ahead of them, because a large message moves fastest when both of its ends attend to it.
+  void copy_meanwhile(const Buffer& from, const Buffer& to) {
+    const std::size_t before = steps_.size();
+    copy(from, to);
+    if (steps_.size() == before || from.bytes <= message::kEagerLimit) return;
+    const auto is_message = [](const Step& step) {
+      return step.type == Step::Type::kSend || step.type == Step::Type::kReceive;
+    };
+    const auto first_in_flight = std::find_if_not(steps_.rbegin() + 1, steps_.rend(), is_message).base();
+    std::rotate(first_in_flight, steps_.end() - 1, steps_.end());
   }
   // out = left op right. All are contiguous, and `out` may be either operand.
   void reduce(const Buffer& out, const Buffer& left, const Buffer& right) {

@@ -62,9 +62,13 @@ TEST(Node, LongVectorsGoRoundTheStageManyTimes) {
     for (const Recipe& model : float_sums(ranks, 150001)) {
       for (int i = 0; i < 2; ++i) recipes.push_back(Recipe::random(random, model.pattern, ranks, model.elements));
     }
-    const std::uint64_t before = counted("staged_reductions");
+    for (const Pattern pattern :
+         {Pattern::kBroadcast, Pattern::kGather, Pattern::kScatter, Pattern::kAllgather, Pattern::kAlltoall}) {
+      for (int i = 0; i < 4; ++i) recipes.push_back(Recipe::random(random, pattern, ranks, 30011));
+    }
+    const std::uint64_t before = counted("staged_collectives");
     run_and_check(world, whole_teams(world), recipes);
-    EXPECT_GT(counted("staged_reductions"), before);
+    EXPECT_GT(counted("staged_collectives"), before);
   }
 }
 
@@ -77,9 +81,9 @@ TEST(Node, SumsAreInRankOrderWhicheverWayTheyGo) {
   run_and_check(world, whole_teams(world), recipes);
 
   Annex::of(world[3], 3).stage_taken = true;  // as if by another thread
-  const std::uint64_t staged = counted("staged_reductions");
+  const std::uint64_t staged = counted("staged_collectives");
   run_and_check(world, whole_teams(world), recipes);
-  EXPECT_EQ(counted("staged_reductions"), staged);
+  EXPECT_EQ(counted("staged_collectives"), staged);
 
   while (Annex::of(world[0], 0).lease(1, 0) != kNoPlot) continue;
   run_and_check(world, whole_teams(world), recipes);

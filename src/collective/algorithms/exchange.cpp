@@ -15,7 +15,7 @@ void exchange_flat(const Crew& crew, const Blocks& in, const Blocks& out) {
     const int end = std::min(first + kWindow, crew.size());
     for (int i = first; i < end; ++i) crew.send(crew.shifted(i), in[crew.shifted(i)]);
     for (int i = first; i < end; ++i) crew.receive(crew.shifted(-i), out[crew.shifted(-i)]);
-    if (first == 1) crew.schedule.copy(in[crew.rank], out[crew.rank]);
+    if (first == 1) crew.schedule.copy_meanwhile(in[crew.rank], out[crew.rank]);
     crew.wait();
   }
 }

@@ -67,7 +67,7 @@ void broadcast_sliced(const Crew& crew, const Call& call) {
 void gather_flat(const Crew& crew, const Call& call) {
   if (crew.rank == call.root) {
     for (int i = 1; i < crew.size(); ++i) crew.receive(crew.shifted(i), call.out[crew.shifted(i)]);
-    crew.schedule.copy(call.in.one(), call.out[crew.rank]);
+    crew.schedule.copy_meanwhile(call.in.one(), call.out[crew.rank]);
   } else {
     crew.send(call.root, call.in.one());
   }
@@ -94,7 +94,7 @@ void gather_tree(const Crew& crew, const Call& call) {
 void scatter_flat(const Crew& crew, const Call& call) {
   if (crew.rank == call.root) {
     for (int i = 1; i < crew.size(); ++i) crew.send(crew.shifted(i), call.in[crew.shifted(i)]);
-    crew.schedule.copy(call.in[crew.rank], call.out.one());
+    crew.schedule.copy_meanwhile(call.in[crew.rank], call.out.one());
   } else {
     crew.receive(call.root, call.out.one());
   }

@@ -20,7 +20,8 @@ Board::Board(Team& team, Plot plot)
       cells_(plot_.at<Cell>(0)),
       progress_(plot_.at<Progress>(cells_size(size_))),
       sheets_(plot_.at<std::byte>(header_size(size_))),
-      sheet_size_(sheet_size(size_)) {}
+      sheet_size_(sheet_size(size_)),
+      line_timer_(progress_[(rank_ + 1) % size_].votes) {}
 
 // Two buffers as large as this turn's blocks, for data that is not plain or not free to overwrite.
 std::byte* Board::spare(int which) {
@@ -104,7 +105,8 @@ bool Board::vote(const Call& call, std::size_t bytes, bool willing) {
   const std::uint64_t mine = bytes << 1 | static_cast<std::uint64_t>(willing);
   begin_turn(call.pattern, call.root, bytes, sizeof mine);
   std::memcpy(slot(rank_), &mine, sizeof mine);
-  post();
+  progress_[rank_].votes.store(turn_, std::memory_order_relaxed);
+  post(word_);
   for_others([&](int rank) {
     await(rank);
     std::uint64_t theirs = 0;

@@ -11,12 +11,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "collective/call.hpp"
 #include "collective/node/annex.hpp"
 #include "collective/team.hpp"
 #include "collective/workspace.hpp"
+#include "transport/shm/line_timer.hpp"
 
 namespace baton::collective {
 
@@ -25,9 +27,10 @@ class Board {
   // How far one rank has come in staged calls, in steps since the board was made.
   struct alignas(2 * os::kCacheLine) Progress {
     std::atomic<std::uint64_t> written;
-    std::atomic<std::uint64_t> reduced;
+    std::atomic<std::uint64_t> consumed;
     std::atomic<std::uint64_t> collected;
-    std::atomic<int> core;  // where it last waited, if ranks take turns
+    std::atomic<int> core;                                     // where it last waited, if ranks take turns
+    alignas(os::kCacheLine) std::atomic<std::uint32_t> votes;  // for timing the line's trip
   };
 
   // How much of its plot must be zero at first.
@@ -42,8 +45,13 @@ class Board {
   // The whole of a call whose blocks fit. `bytes` is the size of the largest.
   template <Pattern kPattern>
   void run(const Call& call, std::size_t bytes);
+  // A gather, scatter or all-to-all with varying blocks; not an all-to-all in place. Returns what is left for messages.
+  std::optional<Call> run_varying(const Call& call);
   // Takes a turn for a call whose data goes another way. Returns whether every rank is `willing`.
   bool vote(const Call& call, std::size_t bytes, bool willing);
+
+  // Just after a vote: whether cache lines travel slowly from the next rank.
+  bool sharing_is_dear() { return line_timer_.sharing_is_dear(); }
 
   [[nodiscard]] Progress& progress(int rank) const { return progress_[rank]; }
   void wake_all() const {
@@ -57,8 +65,14 @@ class Board {
     std::atomic<std::uint32_t> word;
   };
 
-  // The low bits of a word count turns. Ranks are never more than two turns apart.
+  // A word, from its lowest bit: 3 of the turn, since ranks are never more than two turns apart; 4 of the pattern; 6 of
+  // the root; whether each rank's size is its own; and the size.
   static constexpr std::uint32_t kTurnMask = 7;
+  static constexpr int kPatternShift = 3;
+  static constexpr int kRootShift = 7;
+  static constexpr std::uint32_t kVaryingBit = 1 << 13;
+  static constexpr int kSizeShift = 14;
+  static constexpr std::uint32_t kKindMask = (1 << kSizeShift) - 1;
 
   // A rank posts a block for each other rank, not one for all.
   static constexpr bool deals(Pattern pattern) {
@@ -106,24 +120,29 @@ class Board {
     return sheets_ + sheet_size_ * (size_ == 2 ? (rank + sheet_turn_) % 2 : 2 * rank + sheet_turn_ % 2);
   }
   // A rank leaves its own block out of what it deals.
+  static int index_among_others(int reader, int writer) { return reader > writer ? reader - 1 : reader; }
   template <Pattern kPattern>
   [[nodiscard]] std::byte* block(int writer, int reader) const {
-    return slot(writer) + (deals(kPattern) ? (reader - (reader > writer ? 1 : 0)) * bytes_ : 0);
+    return slot(writer) + (deals(kPattern) ? index_among_others(reader, writer) * bytes_ : 0);
   }
 
   [[gnu::always_inline]] void begin_turn(Pattern pattern, int root, std::size_t bytes, std::size_t post_size) {
-    if (!all_posted_) for_others([&](int rank) { suspicious_ |= await_word(rank) != word_; });
+    if (!all_posted_) {
+      const std::uint32_t compared = (word_ & kVaryingBit) != 0 ? kKindMask : ~0U;
+      for_others([&](int rank) { suspicious_ |= (await_word(rank) & compared) != word_; });
+    }
     all_posted_ = false;
     ++turn_;
     bytes_ = bytes;
     in_cells_ = post_size <= sizeof(Cell::data);
     if (!in_cells_) ++sheet_turn_;
     // Sizes too large to be told apart here are compared in vote().
-    const std::uint32_t size_bits = std::min<std::size_t>(bytes, 1 << 18);
-    word_ = (turn_ & kTurnMask) | static_cast<std::uint32_t>(pattern) << 3 | root << 7 | size_bits << 13;
+    const std::uint32_t size_bits = std::min<std::size_t>(bytes, 1 << 17);
+    word_ = (turn_ & kTurnMask) | static_cast<std::uint32_t>(pattern) << kPatternShift | root << kRootShift |
+            size_bits << kSizeShift;
   }
-  [[gnu::always_inline]] void post() {
-    cell(rank_).word.store(word_, std::memory_order_release);
+  [[gnu::always_inline]] void post(std::uint32_t word) {
+    cell(rank_).word.store(word, std::memory_order_release);
     wake_all();
   }
   [[nodiscard]] bool has_posted(int rank) const {
@@ -144,6 +163,8 @@ class Board {
   void collect(const Call& call);
   template <Pattern kPattern>
   void fold(const Call& call, int count);
+  bool post_varying(const Call& call);
+  bool take_varying(const Call& call, int writer, Buffer to);
   std::byte* spare(int which);
   void fetch_sheet(int rank) const;
 
@@ -174,7 +195,9 @@ class Board {
 
   std::uint32_t waits_ = 0;
   int pauses_per_look_ = 1;
+  transport::shm::LineTimer line_timer_;
   std::vector<std::byte> spare_;
+  std::vector<Buffer> left_over_;
 };
 
 template <Pattern kPattern>
@@ -216,13 +239,14 @@ template <Pattern kPattern>
   if (kPattern == kBroadcast) {
     if (at_root) put(call.out.one(), slot(rank_));
   } else if (deals(kPattern)) {
-    if (kPattern != kScatter || at_root) for_others([&](int rank) { put(call.in[rank], block<kPattern>(rank_, rank)); });
+    if (kPattern != kScatter || at_root)
+      for_others([&](int rank) { put(call.in[rank], block<kPattern>(rank_, rank)); });
   } else if (kPattern == kScan || kPattern == kExclusiveScan) {
     if (rank_ + 1 < size_) put(call.in.one(), slot(rank_));
   } else if (kPattern != kBarrier && !(at_root && (kPattern == kGather || kPattern == kReduce))) {
     put(call.in.one(), slot(rank_));
   }
-  post();
+  post(word_);
 
   if (kPattern == kBarrier) {
     for_others([&](int rank) { await(rank); });

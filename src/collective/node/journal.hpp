@@ -41,10 +41,12 @@ class Journal {
     Name name;
   };
 
-  [[gnu::always_inline]] void note(message::Context context, std::uint64_t number, const Signature& signature, const Name& name) {
+  [[gnu::always_inline]] void note(message::Context context, std::uint64_t number, const Signature& signature,
+                                   const Name& name) {
     const os::Guard guard(lock_);
     const std::uint64_t length = length_.load(std::memory_order_relaxed);
-    fence(std::memory_order_release);  // a reader that sees the new entry also sees the length that makes the old one stale
+    fence(std::memory_order_release);  // a reader that sees the new entry also sees the length that makes the old one
+                                       // stale
     lines_[length % kLines] = {context, number, signature, name};
     length_.store(length + 1, std::memory_order_release);
   }

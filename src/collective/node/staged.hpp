@@ -1,7 +1,4 @@
-// Large blocking reductions within a node, sliced across the ranks and pipelined through shared memory.
-//
-// Each rank owns one part of the vector. In every step it writes a piece of each other part into a lane of its stage,
-// reduces a piece of its own part straight from the other ranks' lanes, and collects the pieces that they have reduced.
+// Large blocking calls within a node, pipelined through shared memory. Reductions are sliced across the ranks.
 #pragma once
 
 #include <cstddef>
