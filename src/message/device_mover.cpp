@@ -57,13 +57,20 @@ struct Staged {
   transport::shm::SharedRange stage;
   ByteRange range;
 };
+// A GPU is copying these bytes, and will sign a receipt in the stage.
+struct Launched {
+  std::uint32_t request;
+  std::uint32_t receipt;
+  transport::shm::SharedRange stage;
+  std::uint64_t bytes;
+};
 // This side claimed bytes and failed to move them.
 struct Failure {
   std::uint32_t request;
   Cause cause;
   std::uint64_t bytes;
 };
-using Notice = std::variant<Description, Unmap, Decline, Staged, Failure>;
+using Notice = std::variant<Description, Unmap, Decline, Staged, Launched, Failure>;
 static_assert(std::is_trivially_copyable_v<Notice>);
 
 }  // namespace
@@ -117,11 +124,13 @@ class DeviceMover::State {
 
   // Flights land in order, whichever transfers they belong to, so that slots never wait for a transfer's turn.
   Step land_flights() {
-    Step step = Step::kIdle;
+    Step step = collect_receipts();
     for (; !flights_.empty(); flights_.pop_front(), step = Step::kProgressed) {
       try {
-        if (!flights_.front().done.reached()) return std::max(step, Step::kPolling);
-        land(flights_.front());
+        const Flight& flight = flights_.front();
+        const bool signed_for = flight.receipt && outgoing_->has_finished(*flight.receipt);
+        if (!signed_for && (!flight.done.reached() || flight.receipt)) return std::max(step, Step::kPolling);
+        land(flight);
       } catch (const Error& error) {
         crash(flights_.front(), error);
       }
@@ -158,8 +167,14 @@ class DeviceMover::State {
 
   void take(const Failure& failure) {
     const Job& job = jobs_.at(failure.request);
+    std::erase_if(awaited_, [&](const Launched& launched) { return launched.request == failure.request; });
     if (!job.sending && !job.request->failure) job.request->outcome.error = failure.cause;
     job.request->transfer.staged += failure.bytes;
+  }
+
+  void take(const Launched& launched) {
+    if (!incoming_) incoming_.emplace(channel_.port().segment(), launched.stage);
+    awaited_.push_back(launched);
   }
 
   void take(const Staged& staged) {
@@ -196,6 +211,7 @@ class DeviceMover::State {
     ByteRange range;
     std::optional<std::uint32_t> slot;
     cuda::Event done;
+    std::optional<std::uint32_t> receipt{};
   };
 
   struct Known {
@@ -248,13 +264,40 @@ class DeviceMover::State {
   void launch(Job& job) {
     const ByteRange range = claim_rest(job);
     if (range.empty()) return;
-    fly(job, range, std::nullopt, [&] {
+    const bool flying = fly(job, range, std::nullopt, [&] {
       const cuda::Cursor own{job.own ? job.own->view : cuda::Cursor::at(job.request->buffer.base).view, range.begin};
       const cuda::Cursor peer{job.peer->view, range.begin};
       return enqueue(*job.peer->context, job.sending ? peer : own, job.sending ? own : peer, range);
     });
     direct_bytes.add(range.size());
     if (job.own) last_turn.store(os::now(), std::memory_order_relaxed);
+    if (flying && !channel_.port().is_waiting()) ask_for_receipt(flights_.back());
+  }
+
+  void ask_for_receipt(Flight& flight) {
+    cuda::Context& context = *flight.job->peer->context;
+    if (flights_.size() >= DeviceStage::kReceipts || !outgoing().pin(context)) return;
+    const cuda::Current current(context);
+    const std::uint32_t number = receipts_asked_ + 1;
+    if (cuda::driver().write_value(context.background(), &outgoing_->receipt(number), number, 0) != cuda::Result::kSuccess) {
+      return;
+    }
+    flight.receipt = receipts_asked_ = number;
+    post(Launched{flight.job->request->transfer.remote_request, number, outgoing_->range(), flight.range.size()});
+  }
+
+  Step collect_receipts() {
+    const auto collected = std::erase_if(awaited_, [&](const Launched& launched) {
+      const bool finished = incoming_->has_finished(launched.receipt);
+      if (finished) jobs_.at(launched.request).request->transfer.staged += launched.bytes;
+      return finished;
+    });
+    return collected != 0 ? Step::kProgressed : awaited_.empty() ? Step::kIdle : Step::kPolling;
+  }
+
+  DeviceStage& outgoing() {
+    transport::shm::Segment& segment = channel_.port().segment();
+    return outgoing_ ? *outgoing_ : outgoing_.emplace(segment, segment.allocate(DeviceStage::kSize));
   }
 
   // Chunks shrink towards the end, so that the two ranks finish together.
@@ -307,9 +350,7 @@ class DeviceMover::State {
   }
 
   bool stage(Job& job) {
-    transport::shm::Segment& segment = channel_.port().segment();
-    if (!outgoing_) outgoing_.emplace(segment, segment.allocate(DeviceStage::kSize));
-    const std::optional<std::uint32_t> slot = outgoing_->free_slot();
+    const std::optional<std::uint32_t> slot = outgoing().free_slot();
     if (!slot) return false;
     const ByteRange range = claim(job, DeviceStage::kSlotSize);
     if (range.empty()) return true;
@@ -327,20 +368,23 @@ class DeviceMover::State {
   }
 
   template <class Start>
-  void fly(Job& job, ByteRange range, std::optional<std::uint32_t> slot, Start start) {
+  bool fly(Job& job, ByteRange range, std::optional<std::uint32_t> slot, Start start) {
     Flight flight{&job, range, slot, {}};
     try {
       flight.done = start();
     } catch (const Error& error) {
-      return crash(flight, error);
+      crash(flight, error);
+      return false;
     }
     flights_.push_back(std::move(flight));
+    return true;
   }
 
   void land(const Flight& flight) {
     Job& job = *flight.job;
-    if (!flight.slot) return count_moved(job, flight.range);
+    if (!flight.slot && !flight.receipt) return count_moved(job, flight.range);
     job.request->transfer.staged += flight.range.size();
+    if (flight.receipt) return channel_.wake_peer();
     if (!job.sending) return incoming_->give_back(*flight.slot);
     post(Staged{job.request->transfer.remote_request, *flight.slot, outgoing_->range(), flight.range});
   }
@@ -348,6 +392,7 @@ class DeviceMover::State {
   // Call these two in a handler of the Error.
   void crash(const Flight& flight, const Error& error) {
     Job& job = *flight.job;
+    if (flight.receipt && outgoing_->has_finished(*flight.receipt)) return land(flight);  // later work failed
     if (flight.slot && !job.sending) {  // the sender has counted these bytes already
       job.request->note_failure(error);
       return land(flight);
@@ -374,6 +419,8 @@ class DeviceMover::State {
   std::unordered_map<std::uint32_t, bool> mappable_;
   std::unordered_map<std::uint32_t, Known> described_;  // the peer's requests
   std::deque<Flight> flights_;
+  std::uint32_t receipts_asked_ = 0;
+  std::vector<Launched> awaited_;  // the peer's flights
   cuda::Exports exports_;
   cuda::Imports imports_;
   std::vector<std::uint64_t> gone_;
@@ -401,7 +448,7 @@ void DeviceMover::note_post() {
 
 bool DeviceMover::tidying_is_due() {
   const os::Nanoseconds due = next_tidying.load(std::memory_order_relaxed);
-  if (due == 0 || os::now() < due) return false;
+  if (due == 0 || os::now() < due || cuda::HeldStream::any()) return false;
   next_tidying.store(os::now() + os::kMillisecond, std::memory_order_relaxed);
   return true;
 }

@@ -38,12 +38,22 @@ class DeviceStage {
   void occupy(std::uint32_t slot) { in_use(slot).store(true, std::memory_order_relaxed); }
   void give_back(std::uint32_t slot) { in_use(slot).store(false, std::memory_order_release); }
 
+  // The sender's GPU stores the number of a copy here when it has finished, so that the other rank learns of it even
+  // while the sender computes. Copies that are kReceipts apart share a word.
+  static constexpr std::uint32_t kReceipts = 1024;
+  [[nodiscard]] std::atomic<std::uint32_t>& receipt(std::uint32_t number) const {
+    return reinterpret_cast<std::atomic<std::uint32_t>*>(data(kSlots) + kSlots * transport::shm::kApart)[number % kReceipts];
+  }
+  [[nodiscard]] bool has_finished(std::uint32_t number) const {
+    return static_cast<std::int32_t>(receipt(number).load(std::memory_order_acquire) - number) >= 0;
+  }
+
   // Whether GPUs can reach it. That ends when the context that pinned it does.
   bool pin(memory::cuda::Context& context) {
     if (pinner_ != &context && (pinner_ == nullptr || !pinner_->alive())) {
       const memory::cuda::Current current(context);
       pinner_ = &context;
-      pinned_ = memory::cuda::driver().pin(mapping_.data(), kSlots * kSlotSize, memory::cuda::kPinnedForAllContexts) ==
+      pinned_ = memory::cuda::driver().pin(mapping_.data(), kSize, memory::cuda::kPinnedForAllContexts) ==
                 memory::cuda::Result::kSuccess;
     }
     return pinned_;

@@ -24,6 +24,7 @@ class Comm final : public ErrorScope, public communicator::Communicator {
 
   MPI_Comm handle = MPI_COMM_NULL;
   os::Ref<const os::Counted> topology;  // set before the handle is returned, and shared with duplicates
+  os::Ref<os::Counted> stream;          // what MPIX_Stream_comm_create attached
   Attributes attributes;
   Info hints;
   SendBuffer send_buffer;

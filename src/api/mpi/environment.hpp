@@ -10,6 +10,6 @@ namespace baton::mpi {
 Info::Entries describe_launch(int argc, char** argv);
 
 // The value of the info key mpi_memory_alloc_kinds.
-inline constexpr const char* kMemoryKinds = "mpi,system";
+inline constexpr const char* kMemoryKinds = "mpi,system,cuda";
 
 }  // namespace baton::mpi

@@ -35,6 +35,7 @@ class Driver {
   Result (*pop_context)(ContextHandle*) = find("cuCtxPopCurrent_v2");
   Result (*context_id)(ContextHandle, std::uint64_t*) = find("cuCtxGetId");
   Result (*context_device)(int*) = find("cuCtxGetDevice");
+  Result (*synchronize_context)() = find("cuCtxSynchronize");
   Result (*retain_primary_context)(ContextHandle*, int) = find("cuDevicePrimaryCtxRetain");
   Result (*device_uuid)(Uuid*, int) = find("cuDeviceGetUuid_v2");
 
@@ -61,6 +62,7 @@ class Driver {
   Result (*copy)(void*, const void*, std::size_t, StreamHandle) = find("cuMemcpyAsync");
   Result (*copy_2d)(const Copy2d*, StreamHandle) = find("cuMemcpy2DAsync_v2");
   Result (*call_host)(StreamHandle, void (*)(void*), void*) = find("cuLaunchHostFunc");
+  Result (*write_value)(StreamHandle, void*, std::uint32_t, unsigned) = find("cuStreamWriteValue32_v2");
   Result (*wait_for_value)(StreamHandle, const void*, std::uint32_t, unsigned) = find("cuStreamWaitValue32_v2");
 
   Result (*load_module)(ModuleHandle*, const void*) = find("cuModuleLoadData");

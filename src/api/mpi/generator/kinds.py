@@ -76,7 +76,7 @@ KINDS = {
 
 def kind_named(name: str) -> Kind:
     """One of KINDS, or a type of mpi.h, whose values pass unchecked."""
-    if name.startswith("MPI_"):
+    if name.startswith(("MPI_", "MPIX_")):
         return Kind(name, name + ("*" if "_function" in name else ""))
     if name not in KINDS:
         raise ValueError(f"there is no kind '{name}'")

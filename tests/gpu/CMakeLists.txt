@@ -1,0 +1,16 @@
+# build/tests/double/libcuda.so.1
+add_library(cuda_double SHARED double/driver.cpp double/memory.cpp)
+target_include_directories(cuda_double PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(cuda_double PRIVATE -O1)
+set(double_folder ${PROJECT_BINARY_DIR}/tests/double)
+set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${double_folder})
+
+# ctest runs this against the double, and tests/gpu/run against the real driver.
+set(on_double LD_LIBRARY_PATH=${double_folder})
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/messages_test.cpp)
+# The first tests of messages_test.cpp need a process that has not loaded the driver yet.
+baton_mpi_test(gpu_test SOURCES messages_test.cpp ${sources} RANKS 2 ENVIRONMENT ${on_double})
+target_link_libraries(gpu_test PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(gpu_test PRIVATE -Wno-dangling-else)
+add_dependencies(gpu_test cuda_double)
