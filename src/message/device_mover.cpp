@@ -279,7 +279,8 @@ class DeviceMover::State {
     if (flights_.size() >= DeviceStage::kReceipts || !outgoing().pin(context)) return;
     const cuda::Current current(context);
     const std::uint32_t number = receipts_asked_ + 1;
-    if (cuda::driver().write_value(context.background(), &outgoing_->receipt(number), number, 0) != cuda::Result::kSuccess) {
+    if (cuda::driver().write_value(context.background(), &outgoing_->receipt(number), number, 0) !=
+        cuda::Result::kSuccess) {
       return;
     }
     flight.receipt = receipts_asked_ = number;

@@ -42,7 +42,8 @@ class DeviceStage {
   // while the sender computes. Copies that are kReceipts apart share a word.
   static constexpr std::uint32_t kReceipts = 1024;
   [[nodiscard]] std::atomic<std::uint32_t>& receipt(std::uint32_t number) const {
-    return reinterpret_cast<std::atomic<std::uint32_t>*>(data(kSlots) + kSlots * transport::shm::kApart)[number % kReceipts];
+    return reinterpret_cast<std::atomic<std::uint32_t>*>(data(kSlots) +
+                                                         kSlots * transport::shm::kApart)[number % kReceipts];
   }
   [[nodiscard]] bool has_finished(std::uint32_t number) const {
     return static_cast<std::int32_t>(receipt(number).load(std::memory_order_acquire) - number) >= 0;

@@ -14,3 +14,16 @@ baton_mpi_test(gpu_test SOURCES messages_test.cpp ${sources} RANKS 2 ENVIRONMENT
 target_link_libraries(gpu_test PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(gpu_test PRIVATE -Wno-dangling-else)
 add_dependencies(gpu_test cuda_double)
+
+# The fallbacks: two GPUs that cannot map each other, no kernels, no pinning, and a cache that keeps evicting.
+set(messages --gtest_filter=Messages.*)
+baton_mpi_runs(gpu_test_apart gpu_test RANKS 2 ARGUMENTS ${messages}:-*Early*:*EveryPair*
+  ENVIRONMENT ${on_double} DOUBLE_GPUS=2 DOUBLE_NO_PEER_ACCESS=1 DOUBLE_NO_PINNING=1)
+baton_mpi_runs(gpu_test_bare gpu_test RANKS 3 ARGUMENTS --gtest_filter=-*EveryPair*:*HostsBits:*FullGpu*
+  ENVIRONMENT ${on_double} DOUBLE_GPUS=2 BATON_GPU_KERNELS=off BATON_GPU_MAPPINGS=1 BATON_GPU_POOL=0)
+
+if(BATON_NVCC AND NOT BATON_SANITIZE)
+  include(${PROJECT_SOURCE_DIR}/cmake/cuda_program.cmake)
+  baton_cuda_program(gpu_bench bench.cu)
+  set_target_properties(gpu_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()

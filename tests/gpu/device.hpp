@@ -70,7 +70,8 @@ Bytes bytes_of(const std::vector<Number>& numbers) {
 inline testing::AssertionResult same(const Bytes& actual, const Bytes& expected) {
   if (actual == expected) return testing::AssertionSuccess();
   const auto differing = std::mismatch(actual.begin(), actual.end(), expected.begin(), expected.end()).first;
-  return testing::AssertionFailure() << "byte " << differing - actual.begin() << " of " << expected.size() << " differs";
+  return testing::AssertionFailure() << "byte " << differing - actual.begin() << " of " << expected.size()
+                                     << " differs";
 }
 
 enum class Place : std::uint8_t { kDevice, kPageable, kPinned, kManaged, kPool, kVirtual };

@@ -16,7 +16,9 @@ void send(const void* data, int count, MPI_Datatype type = MPI_BYTE, int tag = 0
 int receive(void* data, int count, MPI_Datatype type = MPI_BYTE, int tag = 0) {
   return MPI_Recv(data, count, type, 1 - rank(), tag, kWorld, MPI_STATUS_IGNORE);
 }
-void meet() { MPI_Sendrecv(nullptr, 0, MPI_BYTE, 1 - rank(), 99, nullptr, 0, MPI_BYTE, 1 - rank(), 99, kWorld, MPI_STATUS_IGNORE); }
+void meet() {
+  MPI_Sendrecv(nullptr, 0, MPI_BYTE, 1 - rank(), 99, nullptr, 0, MPI_BYTE, 1 - rank(), 99, kWorld, MPI_STATUS_IGNORE);
+}
 
 enum class Order : std::uint8_t { kBlocking, kReceiveFirst, kSendFirst, kTesting };
 
@@ -161,7 +163,6 @@ TEST_F(Messages, ManyInFlightInBothDirections) {
 
 // The sender makes no MPI call from its Isend until a file tells it that the receive has finished.
 TEST_F(Messages, EarlyReceiveFinishesWhileTheSenderIsAway) {
-  if (std::getenv("BATON_TEST_SLOW_ROUTES") != nullptr) GTEST_SKIP();
   const Array array(pattern(kLarge, rank()));
   MPI_Request request = MPI_REQUEST_NULL;
   if (rank() == 0) {
@@ -262,9 +263,11 @@ TEST_F(Messages, FreedAndReusedAddressGivesFreshDataAndReleasesTheOld) {
   // The last allocation is let go of with no further transfer, while the ranks merely make progress.
   const double deadline = MPI_Wtime() + 20;
   for (std::array<int, 2> waiting = {1, 1}; waiting[0] + waiting[1] != 0;) {
-    for (int poll = 0, flag = 0; poll < 2000; ++poll) MPI_Iprobe(MPI_ANY_SOURCE, 1234, kWorld, &flag, MPI_STATUS_IGNORE);
+    for (int poll = 0, flag = 0; poll < 2000; ++poll)
+      MPI_Iprobe(MPI_ANY_SOURCE, 1234, kWorld, &flag, MPI_STATUS_IGNORE);
     waiting[0] = free_device_memory() + kSize / 2 < before && MPI_Wtime() < deadline ? 1 : 0;
-    MPI_Sendrecv(waiting.data(), 1, MPI_INT, 1 - rank(), 0, &waiting[1], 1, MPI_INT, 1 - rank(), 0, kWorld, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(waiting.data(), 1, MPI_INT, 1 - rank(), 0, &waiting[1], 1, MPI_INT, 1 - rank(), 0, kWorld,
+                 MPI_STATUS_IGNORE);
   }
   EXPECT_LT(MPI_Wtime(), deadline) << "freed memory is still held";
 }
@@ -286,11 +289,13 @@ TEST_F(Messages, FreedAndForeignPointersAreErrors) {
     if (rank() == 0) EXPECT_EQ(MPI_Send(live.data(), size, MPI_BYTE, 1, 0, kWorld), MPI_SUCCESS);
     if (rank() == 1) EXPECT_TRUE(is_error(receive(freed, size), MPI_ERR_BUFFER, "freed"));
   }
-  EXPECT_TRUE(is_error(MPI_Send(live.data() + 1, kLarge, MPI_BYTE, 1 - rank(), 0, kWorld), MPI_ERR_BUFFER, "does not fit"));
+  EXPECT_TRUE(
+      is_error(MPI_Send(live.data() + 1, kLarge, MPI_BYTE, 1 - rank(), 0, kWorld), MPI_ERR_BUFFER, "does not fit"));
 
   unsigned char* mine = live.data();
   unsigned char* foreign = nullptr;
-  MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, 1 - rank(), 0, &foreign, sizeof foreign, MPI_BYTE, 1 - rank(), 0, kWorld, MPI_STATUS_IGNORE);
+  MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, 1 - rank(), 0, &foreign, sizeof foreign, MPI_BYTE, 1 - rank(), 0, kWorld,
+               MPI_STATUS_IGNORE);
   // Where addresses are not randomised, the same number may well be valid here too.
   if (std::abs(foreign - mine) > std::ptrdiff_t{1} << 38) {
     EXPECT_TRUE(is_error(MPI_Send(foreign, 8, MPI_BYTE, 1 - rank(), 0, kWorld), MPI_ERR_BUFFER, "another process"));
@@ -305,8 +310,8 @@ TEST_F(Messages, ThreadsWithoutAContextExchangeAtOnce) {
   for (int tag = 0; tag < kThreads; ++tag) {
     threads.emplace_back([&, tag, other = 1 - rank()] {
       for (const int size : {10, 5000, kLarge, kLarge}) {
-        MPI_Sendrecv(out.data() + tag * kLarge, size, MPI_BYTE, other, tag, in.data() + tag * kLarge, size, MPI_BYTE, other,
-                     tag, kWorld, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(out.data() + tag * kLarge, size, MPI_BYTE, other, tag, in.data() + tag * kLarge, size, MPI_BYTE,
+                     other, tag, kWorld, MPI_STATUS_IGNORE);
       }
     });
   }

@@ -117,7 +117,8 @@ TEST_F(Streams, FailureIsReportedByTheNextCall) {
   return_errors();
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   const Array array(Bytes(8, 0));
-  EXPECT_TRUE(is_error(MPIX_Send_enqueue(array.data(), 8, MPI_BYTE, 0, 0, MPI_COMM_WORLD), MPI_ERR_COMM, "no CUDA stream"));
+  EXPECT_TRUE(
+      is_error(MPIX_Send_enqueue(array.data(), 8, MPI_BYTE, 0, 0, MPI_COMM_WORLD), MPI_ERR_COMM, "no CUDA stream"));
   if (rank() == 0) MPIX_Send_enqueue(array.data(), 8, MPI_BYTE, 1, 0, comm);
   if (rank() == 1) MPIX_Recv_enqueue(array.data(), 4, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
   synchronize();

@@ -68,7 +68,8 @@ constinit IndexTable streams;
 Stream* find_stream(MPIX_Stream handle) {
   if (handle == MPIX_STREAM_NULL) return nullptr;
   os::Counted* found = streams.find(bits_of(handle) - kFirstStream);
-  if (found == nullptr) reject(MPI_ERR_ARG, "stream is {:#x}, which is not a stream or has been freed", bits_of(handle));
+  if (found == nullptr)
+    reject(MPI_ERR_ARG, "stream is {:#x}, which is not a stream or has been freed", bits_of(handle));
   return static_cast<Stream*>(found);
 }
 
@@ -156,7 +157,9 @@ class Staged {
     copy_ = stream.work->copy_out(*device_, buffer.bytes);
   }
 
-  [[nodiscard]] Buffer on_host() const { return device_ ? datatype::host_bytes(copy_.data(), program_.bytes) : program_; }
+  [[nodiscard]] Buffer on_host() const {
+    return device_ ? datatype::host_bytes(copy_.data(), program_.bytes) : program_;
+  }
   void copy_back_on(Stream& stream) const {
     if (device_) stream.work->copy_in(copy_, *device_, program_.bytes);
   }
@@ -245,7 +248,9 @@ void enqueue_whole(const char* call, const os::Ref<Enqueued>& transfer, MPI_Stat
 }
 
 MPI_Request enqueue_start(const char* call, const os::Ref<Enqueued>& transfer) {
-  static_cast<Stream&>(*transfer->comm().stream).add(kGoesOn, call, transfer->comm(), [transfer] { transfer->begin(); });
+  static_cast<Stream&>(*transfer->comm().stream).add(kGoesOn, call, transfer->comm(), [transfer] {
+    transfer->begin();
+  });
   return nonblocking(transfer);
 }
 

@@ -184,11 +184,16 @@ Result cuCtxSynchronize() { return synchronize_all(); }
 // ---- Memory
 
 Result cuMemAlloc_v2(void** address, std::size_t size) { return allocate(address, size, Origin::kPlain); }
-Result cuMemAllocManaged(void** address, std::size_t size, unsigned) { return allocate(address, size, Origin::kManaged); }
-Result cuMemAllocAsync(void** address, std::size_t size, StreamHandle) { return allocate(address, size, Origin::kPool); }
+Result cuMemAllocManaged(void** address, std::size_t size, unsigned) {
+  return allocate(address, size, Origin::kManaged);
+}
+Result cuMemAllocAsync(void** address, std::size_t size, StreamHandle) {
+  return allocate(address, size, Origin::kPool);
+}
 Result cuMemHostAlloc(void** address, std::size_t size, unsigned) { return allocate(address, size, Origin::kPinned); }
 Result cuMemHostRegister_v2(void* start, std::size_t size, unsigned) {
-  return std::getenv("DOUBLE_NO_PINNING") != nullptr ? kNotSupported : allocate(&start, size, Origin::kRegistered, start);
+  return std::getenv("DOUBLE_NO_PINNING") != nullptr ? kNotSupported
+                                                     : allocate(&start, size, Origin::kRegistered, start);
 }
 Result cuMemFree_v2(void* address) { return release(address); }
 Result cuMemFreeHost(void* address) { return release(address); }
@@ -212,7 +217,9 @@ Result cuMemRelease() { return kSuccess; }
 Result cuPointerGetAttributes(unsigned count, const Attribute* asked, void** answers, const void* address) {
   if (!initialised) return kNotInitialized;
   const Range range = memory().find(address).value_or(Range{});
-  const MemoryType type = range.id == 0 ? MemoryType::kUnknown : range.on_host() ? MemoryType::kHost : MemoryType::kDevice;
+  const MemoryType type = range.id == 0     ? MemoryType::kUnknown
+                          : range.on_host() ? MemoryType::kHost
+                                            : MemoryType::kDevice;
   for (unsigned index = 0; index < count; ++index) {
     void* answer = answers[index];
     switch (asked[index]) {
