@@ -47,7 +47,8 @@ constexpr double mean_around(const double* field, long at, const Box& box) {
   const long row = box.whole[2];
   const long plane = row * box.whole[1];
   return (field[at] + field[at - 1] + field[at + 1] + field[at - row] + field[at + row] + field[at - plane] +
-          field[at + plane]) / 7;
+          field[at + plane]) /
+         7;
 }
 
 // The halo around the whole cube stays at 0.
@@ -55,7 +56,8 @@ std::vector<double> initial_field(const Box& box, Triple origin) {
   std::vector<double> field(box.padded_cells());
   for (long cell = 0; cell < box.cells(); ++cell) {
     const Triple point = box.point(cell);
-    field[box.index(point)] = ((origin[0] + point[0]) * 31 + (origin[1] + point[1]) * 17 + (origin[2] + point[2]) * 7) % 101;
+    field[box.index(point)] =
+        ((origin[0] + point[0]) * 31 + (origin[1] + point[1]) * 17 + (origin[2] + point[2]) * 7) % 101;
   }
   return field;
 }
@@ -195,7 +197,8 @@ std::vector<double> solve(const Part& part, Exchange exchange, std::vector<doubl
   return host;
 }
 
-long count_wrong(const Part& part, const std::vector<double>& field, const Box& cube, const std::vector<double>& serial) {
+long count_wrong(const Part& part, const std::vector<double>& field, const Box& cube,
+                 const std::vector<double>& serial) {
   long wrong = 0;
   for (long cell = 0; cell < part.box.cells(); ++cell) {
     const Triple point = part.box.point(cell);
@@ -234,8 +237,8 @@ int main(int argc, char** argv) {
     const long wrong = count_wrong(part, solve(part, exchange, seconds), cube, serial);
     std::sort(seconds.begin(), seconds.end());
     if (rank == 0) {
-      std::printf("%s %.1f us per exchange, %ld wrong cells\n", exchange == exchange_by_hand ? "hand-staged" : "gpu-aware",
-                  1e6 * seconds[steps / 2], wrong);
+      std::printf("%s %.1f us per exchange, %ld wrong cells\n",
+                  exchange == exchange_by_hand ? "hand-staged" : "gpu-aware", 1e6 * seconds[steps / 2], wrong);
     }
     all_wrong += wrong;
   }

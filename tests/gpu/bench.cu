@@ -30,7 +30,9 @@ void copy(void* to, const void* from, std::size_t size) {
   check(cudaStreamSynchronize(nullptr));
 }
 
-void send(const void* data, int count, MPI_Datatype type = MPI_BYTE) { MPI_Send(data, count, type, 1 - rank, 0, MPI_COMM_WORLD); }
+void send(const void* data, int count, MPI_Datatype type = MPI_BYTE) {
+  MPI_Send(data, count, type, 1 - rank, 0, MPI_COMM_WORLD);
+}
 void receive(void* data, int count, MPI_Datatype type = MPI_BYTE) {
   MPI_Recv(data, count, type, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
@@ -68,7 +70,8 @@ void verified(const std::string& name, unsigned char* buffer, int size, const st
   std::vector<unsigned char> result(size);
   copy(result.data(), buffer, size);
   bool right = true;
-  for (int at = 0; at < size; ++at) right &= result[at] == noise[at + shift + (moves == nullptr || moves(at) ? 0 : rank)];
+  for (int at = 0; at < size; ++at)
+    right &= result[at] == noise[at + shift + (moves == nullptr || moves(at) ? 0 : rank)];
   require(right, name + " gave wrong data");
 }
 
@@ -99,7 +102,8 @@ void echo(const std::string& name, unsigned char* buffer, int size, const Route&
     rank == 0 ? route.receive() : route.send();
   };
   std::vector<double> seconds;
-  verified(name, buffer, size, [&] { seconds = repeat(size <= kMebi ? 200 : 25, trip); }, moves);
+  verified(
+      name, buffer, size, [&] { seconds = repeat(size <= kMebi ? 200 : 25, trip); }, moves);
   for (double& each : seconds) each /= 2;
   print(name, seconds);
 }
@@ -131,10 +135,12 @@ void host_and_device() {
   constexpr int kSize = 16 * kMebi;
   for (unsigned char* host : {pinned, pageable}) {
     for (const int device_rank : {0, 1}) {
-      const std::string name = std::string(device_rank == 0 ? "to_" : "from_") + (host == pinned ? "pinned" : "pageable");
+      const std::string name =
+          std::string(device_rank == 0 ? "to_" : "from_") + (host == pinned ? "pinned" : "pageable");
       unsigned char* buffer = rank == device_rank ? device : host;
       one_way(name, buffer, kSize, direct(buffer, kSize));
-      one_way(name + "_by_hand", buffer, kSize, rank == device_rank ? by_hand(device, host, kSize) : direct(host, kSize));
+      one_way(name + "_by_hand", buffer, kSize,
+              rank == device_rank ? by_hand(device, host, kSize) : direct(host, kSize));
     }
   }
 }
@@ -236,9 +242,10 @@ int main(int argc, char** argv) {
   check(cudaMallocHost(&pinned, kLargest));
 
   const std::vector<std::string> chosen(argv + 1, argv + argc);
-  const std::pair<const char*, void (*)()> groups[] = {
-      {"latency", latency}, {"device", device_to_device}, {"host", host_and_device}, {"face", face},
-      {"overlap", overlap}, {"sizes", sizes},             {"allreduce", allreduce}};
+  const std::pair<const char*, void (*)()> groups[] = {{"latency", latency},      {"device", device_to_device},
+                                                       {"host", host_and_device}, {"face", face},
+                                                       {"overlap", overlap},      {"sizes", sizes},
+                                                       {"allreduce", allreduce}};
   for (const auto& [name, run] : groups) {
     if (chosen.empty() || std::count(chosen.begin(), chosen.end(), name) != 0) run();
   }

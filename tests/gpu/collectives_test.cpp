@@ -121,7 +121,8 @@ TEST(Reductions, KernelsGiveTheHostsBits) {
         if (MPI_Reduce_local(&in[offset], &expected[offset], kCount, types[type], ops[op]) != MPI_SUCCESS) continue;
         ++defined;
         device_out.write(before);
-        EXPECT_EQ(MPI_Reduce_local(device_in.data() + offset, device_out.data() + offset, kCount, types[type], ops[op]), MPI_SUCCESS);
+        EXPECT_EQ(MPI_Reduce_local(device_in.data() + offset, device_out.data() + offset, kCount, types[type], ops[op]),
+                  MPI_SUCCESS);
         EXPECT_TRUE(same(device_out.read(), expected)) << "type " << type << ", op " << op << ", offset " << offset;
       }
     }
