@@ -20,7 +20,7 @@ namespace cuda = memory::cuda;
 // over 100 microseconds. So the rank that probably had the last turn copies for both. It had one if it has copied, or
 // if it has been away for long enough to have run a kernel.
 constexpr os::Nanoseconds kLongEnoughForKernel = 100 * os::kMicrosecond;
-// How long a waiting rank leaves the copy to such a peer that is not waiting, but may still be posting.
+// How long a waiting rank leaves the copy to a peer that would do it faster, and may be about to.
 constexpr os::Nanoseconds kPatience = 20 * os::kMicrosecond;
 constinit std::atomic<os::Nanoseconds> last_seen{0};
 constinit std::atomic<os::Nanoseconds> last_turn{0};
@@ -319,8 +319,9 @@ class DeviceMover::State {
   }
 
   [[nodiscard]] bool should_relay(const Job& job) const {
-    if (job.peer_host == 0) return false;
-    if (!channel_.peer_is_waiting()) return os::now() - job.began > kPatience;
+    // If the peer's buffer is pinned, it is about to claim everything for its GPU.
+    if (job.peer_host == 0 || os::now() - job.began < kPatience) return false;
+    if (!channel_.peer_is_waiting()) return true;
     return job.request->transfer.total >= kLeastShared && (!job.sending || job.peer_can_map);
   }
 

@@ -1,8 +1,8 @@
-// Times device messages between two ranks on one GPU, and what a program would do by hand instead. It uses only
-// standard MPI, so it also builds against other libraries. Prints "name microseconds" lines, each a median, and fails
+// Times device messages between two ranks on one GPU, and what a program would do by hand instead. It also
+// builds against other libraries. Prints "name microseconds" lines, each a median, and fails
 // if any data arrives wrong.
 //
-//   gpu_bench [GROUP...]     latency, device, host, face, overlap, sizes, allreduce; all by default
+//   gpu_bench [GROUP...]     latency, device, host, face, overlap, sizes, allreduce, stream; all by default
 #include <mpi.h>
 
 #include <algorithm>
@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kMebi = 1 << 20;
 constexpr int kLargest = 64 * kMebi;
+constexpr int kWarmUps = 3;
 int rank = 0;
 
 void require(bool holds, const std::string& what) {
@@ -46,7 +47,7 @@ void print(const std::string& name, std::vector<double> seconds, int printer = 0
 std::vector<double> repeat(int times, const std::function<void()>& once) {
   std::vector<double> seconds;
   MPI_Barrier(MPI_COMM_WORLD);
-  for (int index = -3; index < times; ++index) {
+  for (int index = -kWarmUps; index < times; ++index) {
     const double start = MPI_Wtime();
     once();
     if (index >= 0) seconds.push_back(MPI_Wtime() - start);
@@ -221,6 +222,46 @@ void allreduce() {
   }
 }
 
+#ifdef MPIX_STREAM_NULL
+__global__ void increment(unsigned* counter) { ++*counter; }
+
+// Each rank adds one and passes the counter back, with all of it queued at once. The kernel's first launch makes the
+// driver load it while the stream is waiting for a message.
+void on_stream() {
+  constexpr int kTrips = 100;
+  cudaStream_t cuda_stream = nullptr;
+  check(cudaStreamCreate(&cuda_stream));
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "type", "cudaStream_t");
+  MPIX_Info_set_hex(info, "value", &cuda_stream, sizeof cuda_stream);
+  MPIX_Stream stream = MPIX_STREAM_NULL;
+  MPIX_Stream_create(info, &stream);
+  MPI_Info_free(&info);
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPIX_Stream_comm_create(MPI_COMM_WORLD, stream, &comm);
+
+  unsigned count = 0;
+  copy(device, &count, sizeof count);
+  std::vector<double> seconds = repeat(1, [&] {
+    for (int trip = 0; trip < kTrips; ++trip) {
+      if (rank == 0) MPIX_Send_enqueue(device, 1, MPI_UNSIGNED, 1, 0, comm);
+      MPIX_Recv_enqueue(device, 1, MPI_UNSIGNED, 1 - rank, 0, comm, MPI_STATUS_IGNORE);
+      increment<<<1, 1, 0, cuda_stream>>>(reinterpret_cast<unsigned*>(device));
+      if (rank == 1) MPIX_Send_enqueue(device, 1, MPI_UNSIGNED, 0, 0, comm);
+    }
+    check(cudaStreamSynchronize(cuda_stream));
+  });
+  copy(&count, device, sizeof count);
+  require(count == 2 * kTrips * (kWarmUps + 1) - rank, "calls on a stream gave wrong data");
+  print("stream_hop", {seconds[0] / kTrips / 2});
+  MPI_Comm_free(&comm);
+  MPIX_Stream_free(&stream);
+}
+#else
+void on_stream() {}
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -245,7 +286,7 @@ int main(int argc, char** argv) {
   const std::pair<const char*, void (*)()> groups[] = {{"latency", latency},      {"device", device_to_device},
                                                        {"host", host_and_device}, {"face", face},
                                                        {"overlap", overlap},      {"sizes", sizes},
-                                                       {"allreduce", allreduce}};
+                                                       {"allreduce", allreduce},  {"stream", on_stream}};
   for (const auto& [name, run] : groups) {
     if (chosen.empty() || std::count(chosen.begin(), chosen.end(), name) != 0) run();
   }

@@ -1,4 +1,9 @@
 // Point-to-point calls on device memory. Ranks 0 and 1 talk; any others only pass the barriers.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
 #include <random>
 #include <thread>
 
@@ -185,6 +190,7 @@ TEST_F(Messages, EarlyReceiveFinishesWhileTheSenderIsAway) {
 }
 
 TEST_F(Messages, EveryKindOfSendAndReceive) {
+  MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
   const int other = 1 - rank();
   for (const int size : {100, kLarge}) {
     const Bytes theirs = pattern(size, other);
@@ -201,15 +207,10 @@ TEST_F(Messages, EveryKindOfSendAndReceive) {
     MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
     check("Issend");
 
-    Bytes attached(size + MPI_BSEND_OVERHEAD);
-    MPI_Buffer_attach(attached.data(), std::ssize(attached));
     MPI_Bsend(out.data(), size, MPI_BYTE, other, 0, kWorld);
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Mprobe(other, 0, kWorld, &message, MPI_STATUS_IGNORE);
     MPI_Mrecv(in.data(), size, MPI_BYTE, &message, MPI_STATUS_IGNORE);
-    void* detached = nullptr;
-    int detached_size = 0;
-    MPI_Buffer_detach(&detached, &detached_size);
     check("Bsend and Mrecv");
 
     MPI_Recv_init(in.data(), size, MPI_BYTE, other, 0, kWorld, &requests[0]);
@@ -317,6 +318,66 @@ TEST_F(Messages, ThreadsWithoutAContextExchangeAtOnce) {
   }
   threads.clear();
   EXPECT_TRUE(same(in.read(), pattern(kThreads * kLarge, 1 - rank())));
+}
+
+TEST_F(Messages, MemsetThatHasReturnedIsSeen) {
+  use_gpu();
+  for (int allocation = 0; allocation < 3; ++allocation) {
+    const Array array(Bytes(4 << 20, 0));
+    for (unsigned char value = 1; value < 4; ++value) {
+      unsigned char received = 0;
+      cuda("cuMemsetD8_v2", array.data(), value, std::size_t{4 << 20});
+      MPI_Sendrecv(array.data() + (4 << 20) - 1, 1, MPI_BYTE, 1 - rank(), 0, &received, 1, MPI_BYTE, 1 - rank(), 0,
+                   kWorld, MPI_STATUS_IGNORE);
+      EXPECT_EQ(received, value);
+    }
+  }
+}
+
+// From here on the kernel refuses the calling thread, as it does everybody for some kinds of memory.
+void deny_cross_memory_attach() {
+  std::array<sock_filter, 5> code = {{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+                                      {BPF_JMP | BPF_JEQ, 2, 0, SYS_process_vm_readv},
+                                      {BPF_JMP | BPF_JEQ, 1, 0, SYS_process_vm_writev},
+                                      {BPF_RET, 0, 0, SECCOMP_RET_ALLOW},
+                                      {BPF_RET, 0, 0, SECCOMP_RET_ERRNO | EFAULT}}};
+  const sock_fprog program{code.size(), code.data()};
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
+
+// The host rank is away at first, so that the device rank tries to reach its buffer.
+TEST_F(Messages, HostBufferThatTheKernelRefusesStillArrives) {
+  for (const int device_rank : {0, 1}) {
+    const Array array(pattern(3 * kLarge, rank()), rank() == device_rank ? Place::kDevice : Place::kPageable);
+    std::jthread([&] {
+      if (rank() == device_rank) deny_cross_memory_attach();
+      MPI_Request request = MPI_REQUEST_NULL;
+      if (rank() == 0) MPI_Isend(array.data(), 3 * kLarge, MPI_BYTE, 1, 78, kWorld, &request);
+      if (rank() == 1) MPI_Irecv(array.data(), 3 * kLarge, MPI_BYTE, 0, 78, kWorld, &request);
+      if (rank() != device_rank) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }).join();
+    EXPECT_TRUE(same(array.read(), pattern(3 * kLarge, 0)));
+  }
+}
+
+TEST_F(Messages, FailedGpuFailsBothRanksAndHangsNeither) {
+  const int gpu = use_gpu();
+  if (dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuDoubleStray") == nullptr) GTEST_SKIP();
+  return_errors();
+  {
+    const Array array(pattern(5 * kLarge, rank()), Place::kManaged);
+    if (rank() == 0) {
+      cuda("cuDoubleStray");
+      EXPECT_NE(try_cuda("cuCtxSynchronize"), 0);
+      EXPECT_TRUE(
+          is_error(MPI_Send(array.data(), 5 * kLarge, MPI_BYTE, 1, 0, kWorld), MPI_ERR_OTHER, "illegal memory access"));
+    } else {
+      EXPECT_TRUE(is_error(receive(array.data(), 5 * kLarge), MPI_ERR_OTHER, "GPU"));
+    }
+  }
+  cuda("cuDevicePrimaryCtxReset_v2", gpu);
 }
 
 TEST_F(Messages, WorkAfterTheGpuIsReset) {

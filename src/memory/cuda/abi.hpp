@@ -31,6 +31,7 @@ using IpcHandle = std::array<char, 64>;
 enum class Attribute : int {
   kContext = 1,
   kMemoryType = 2,
+  kSynchronousCopies = 6,
   kBufferId = 7,
   kIsManaged = 8,
   kDeviceOrdinal = 9,

@@ -23,13 +23,15 @@ bool is_readable(const void* address) {
 Allocation allocation_at(const void* address) {
   using enum Attribute;
   static constexpr std::array kAsked = {kMemoryType, kContext,   kDeviceOrdinal, kBufferId,
-                                        kRangeStart, kRangeSize, kIsIpcCapable};
+                                        kRangeStart, kRangeSize, kIsIpcCapable,  kSynchronousCopies};
   Allocation found;
   unsigned shareable = 0;
+  unsigned synchronous = 0;
   std::array<void*, kAsked.size()> answers = {&found.type,  &found.context, &found.device, &found.id,
-                                              &found.start, &found.size,    &shareable};
+                                              &found.start, &found.size,    &shareable,    &synchronous};
   if (driver().pointer_attributes(kAsked.size(), kAsked.data(), answers.data(), address) != Result::kSuccess) return {};
   found.shareable = shareable != 0;
+  found.synchronous = synchronous != 0;
   return found;
 }
 

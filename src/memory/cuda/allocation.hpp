@@ -15,7 +15,8 @@ struct Allocation {
   std::uint64_t id = 0;  // never reused in this process
   std::byte* start = nullptr;
   std::size_t size = 0;
-  bool shareable = false;  // it has an IPC handle
+  bool shareable = false;    // it has an IPC handle
+  bool synchronous = false;  // cudaMemcpy and cudaMemset on it have finished when they return
 
   [[nodiscard]] bool holds(const std::byte* address) const {
     return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(start) < size;

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <optional>
 
+#include "os/clock.hpp"
 #include "os/error.hpp"
 #include "os/mapping.hpp"
 
@@ -16,8 +17,8 @@ namespace {
 
 // Scattered data passes through pinned memory in chunks of this size.
 constexpr std::size_t kChunk = 1 << 20;
-// The driver gives a contiguous upload to a copy engine only from this size on.
-constexpr std::size_t kLeastEngineUpload = 64 << 10;
+// Up to this size, the driver has the cores do a contiguous upload.
+constexpr std::size_t kLargestInlineUpload = 64 << 10;
 // A copy engine takes 1 to 2 ns a row. Beyond this many, a kernel is faster.
 constexpr std::size_t kMostEngineRows = 8192;
 
@@ -68,6 +69,22 @@ void enqueue_runs(StreamHandle stream, const Cursor& to, const Cursor& from, std
   }
 }
 
+// cudaMemcpy and cudaMemset may return before they have finished, yet programs pass the buffer straight on to MPI.
+// So from its first use on, an allocation is marked to make them finish. One that is already under way is waited for,
+// but not for long: the default stream may hold a kernel that ends only after this call.
+void make_copies_synchronous(Context& context, const Allocation& allocation) {
+  constexpr os::Nanoseconds kLongestWait = 10 * os::kMillisecond;
+  const Current current(context);
+  const unsigned on = 1;
+  int capturing = 0;
+  if (driver().set_pointer_attribute(&on, Attribute::kSynchronousCopies, allocation.start) != Result::kSuccess ||
+      HeldStream::any() || driver().stream_capture_state(nullptr, &capturing) != Result::kSuccess) {
+    return;
+  }
+  const os::Nanoseconds deadline = os::now() + kLongestWait;
+  while (driver().query_stream(nullptr) == Result::kNotReady && os::now() < deadline) os::relax();
+}
+
 // The foreground stream, which is waited for even after a failure: the memory that it uses is about to be reused.
 class Foreground {
  public:
@@ -98,7 +115,7 @@ class Foreground {
 void upload_in_two_rows(std::span<const std::byte> from, Context& context, std::byte* to) {
   const std::size_t half = from.size() / 2;
   const std::size_t pitch = os::round_up(half + 2, os::kCacheLine);
-  const Block stage = context.pinned().take(2 * kLeastEngineUpload);
+  const Block stage = context.pinned().take(2 * kLargestInlineUpload);
   Foreground foreground(context);
   const auto send = [&](std::size_t offset, std::size_t width, std::byte* rows) {
     std::memcpy(rows, from.data() + offset, width);
@@ -153,7 +170,9 @@ Array Array::of(const View& view, const std::byte* lowest, const std::byte* high
     }
     allocation.shareable = false;
   }
-  return {&Context::of(allocation), allocation, view, nullptr};
+  Context& context = Context::of(allocation);
+  if (!allocation.synchronous && allocation.context != nullptr) make_copies_synchronous(context, allocation);
+  return {&context, allocation, view, nullptr};
 }
 
 void enqueue_kernel(FunctionHandle kernel, StreamHandle stream, void* job, std::size_t items) {
@@ -197,7 +216,7 @@ void download(const Array& from, std::size_t offset, std::span<std::byte> to) {
 
 void upload(std::span<const std::byte> from, const Array& to, std::size_t offset) {
   if (to.view.contiguous()) {
-    if (from.size() > 1 && from.size() < kLeastEngineUpload) {
+    if (from.size() > 1 && from.size() <= kLargestInlineUpload) {
       return upload_in_two_rows(from, *to.context, to.view.first + offset);
     }
     Foreground foreground(*to.context);

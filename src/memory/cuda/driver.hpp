@@ -29,6 +29,7 @@ class Driver {
 
   Result (*error_text)(Result, const char**) = find("cuGetErrorString");
   Result (*pointer_attributes)(unsigned, const Attribute*, void**, const void*) = find("cuPointerGetAttributes");
+  Result (*set_pointer_attribute)(const void*, Attribute, const void*) = find("cuPointerSetAttribute");
 
   Result (*current_context)(ContextHandle*) = find("cuCtxGetCurrent");
   Result (*push_context)(ContextHandle) = find("cuCtxPushCurrent_v2");
@@ -53,6 +54,7 @@ class Driver {
   Result (*create_stream)(StreamHandle*, unsigned, int) = find("cuStreamCreateWithPriority");
   Result (*stream_context)(StreamHandle, ContextHandle*) = find("cuStreamGetCtx");
   Result (*stream_capture_state)(StreamHandle, int*) = find("cuStreamIsCapturing");
+  Result (*query_stream)(StreamHandle) = find("cuStreamQuery");
   Result (*synchronize_stream)(StreamHandle) = find("cuStreamSynchronize");
   Result (*create_event)(EventHandle*, unsigned) = find("cuEventCreate");
   Result (*record_event)(EventHandle, StreamHandle) = find("cuEventRecord");

@@ -16,6 +16,7 @@ constexpr bool same(Ours ours, Theirs theirs) {
 static_assert(same(Result::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY) && same(Result::kNotReady, CUDA_ERROR_NOT_READY));
 static_assert(same(Attribute::kContext, CU_POINTER_ATTRIBUTE_CONTEXT) &&
               same(Attribute::kMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE) &&
+              same(Attribute::kSynchronousCopies, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) &&
               same(Attribute::kBufferId, CU_POINTER_ATTRIBUTE_BUFFER_ID) &&
               same(Attribute::kIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED) &&
               same(Attribute::kDeviceOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) &&

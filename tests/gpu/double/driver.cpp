@@ -162,6 +162,11 @@ Result cuGetErrorString(Result result, const char** text) {
   return give(text, result == kIllegalAddress ? "an illegal memory access was encountered" : "refused by the double");
 }
 
+// Only the double has this. It stands for a kernel of the program's that strays.
+Result cuDoubleStray() {
+  return enqueue(nullptr, [] { fault = kIllegalAddress; });
+}
+
 // ---- Devices and contexts
 
 Result cuDeviceGetCount(int* count) { return give(count, std::getenv("DOUBLE_GPUS") != nullptr ? 2 : 1); }
@@ -171,6 +176,7 @@ Result cuDevicePrimaryCtxReset_v2(int device) {
   synchronize_all();
   memory().remove_all_of(&contexts.at(device));
   contexts.at(device).id += contexts.size();
+  fault = kSuccess;
   return kSuccess;
 }
 Result cuCtxGetCurrent(ContextHandle* context) { return initialised ? give(context, current()) : kNotInitialized; }
@@ -226,6 +232,7 @@ Result cuPointerGetAttributes(unsigned count, const Attribute* asked, void** ans
         // clang-format off
       case Attribute::kContext: give(answer, range.origin == Origin::kPool ? nullptr : range.context); break;
       case Attribute::kMemoryType: give(answer, type); break;
+      case Attribute::kSynchronousCopies: give(answer, range.synchronous ? 1U : 0U); break;
       case Attribute::kBufferId: give(answer, range.id); break;
       case Attribute::kIsManaged: give(answer, range.origin == Origin::kManaged ? 1U : 0U); break;
       case Attribute::kDeviceOrdinal: give(answer, range.device); break;
@@ -237,6 +244,7 @@ Result cuPointerGetAttributes(unsigned count, const Attribute* asked, void** ans
   }
   return kSuccess;
 }
+Result cuPointerSetAttribute(const void*, Attribute, const void* start) { return memory().make_synchronous(start); }
 
 Result cuIpcGetMemHandle(IpcHandle* handle, const void* start) { return memory().export_to(*handle, start); }
 Result cuIpcOpenMemHandle_v2(void** address, IpcHandle handle, unsigned) {
@@ -254,6 +262,9 @@ Result cuStreamGetCtx(StreamHandle stream, ContextHandle* context) {
   return give(context, stream != nullptr ? stream_of(stream).context : current());
 }
 Result cuStreamIsCapturing(StreamHandle, int* state) { return give(state, 0); }
+Result cuStreamQuery(StreamHandle stream) {
+  return stream_of(stream).has_reached(stream_of(stream).position()) ? fault.load() : kNotReady;
+}
 Result cuStreamSynchronize(StreamHandle stream) {
   stream_of(stream).synchronize();
   return fault;
@@ -277,6 +288,10 @@ Result cuEventSynchronize(Event* event) {
 Result cuMemcpy2DAsync_v2(const Copy2d* rows, StreamHandle stream) { return copy_rows(*rows, stream); }
 Result cuMemcpyAsync(void* to, const void* from, std::size_t size, StreamHandle stream) {
   return copy_rows({{.address = from, .pitch = size}, {.address = to, .pitch = size}, size, 1}, stream);
+}
+Result cuMemsetD8_v2(void* address, unsigned char value, std::size_t size) {
+  const Result result = enqueue(nullptr, [=] { std::memset(touch(address, size), value, size); });
+  return memory().find(address).value_or(Range{}).synchronous ? cuStreamSynchronize(nullptr) : result;
 }
 Result cuLaunchHostFunc(StreamHandle stream, void (*function)(void*), void* argument) {
   return enqueue(stream, [=] { function(argument); });

@@ -104,6 +104,12 @@ std::optional<Range> Memory::find(const void* address) {
   return address < range.start + range.size ? std::optional(range) : std::nullopt;
 }
 
+Result Memory::make_synchronous(const void* start) {
+  const std::lock_guard guard(mutex_);
+  ranges_.at(static_cast<const std::byte*>(start)).synchronous = true;
+  return Result::kSuccess;
+}
+
 std::size_t Memory::free_bytes() {
   const std::lock_guard guard(mutex_);
   return used_ < kCapacity ? kCapacity - used_ : 0;

@@ -27,6 +27,7 @@ struct Range {
   int device = 0;
   std::uint64_t id = 0;
   int file = -1;
+  bool synchronous = false;
 
   [[nodiscard]] bool on_host() const { return origin == Origin::kPinned || origin == Origin::kRegistered; }
 };
@@ -43,6 +44,7 @@ class Memory {
   Result remove(const void* start);
   void remove_all_of(ContextHandle context);
   std::optional<Range> find(const void* address);
+  Result make_synchronous(const void* start);
   std::size_t free_bytes();
 
   Result export_to(IpcHandle& handle, const void* start);
