@@ -57,7 +57,9 @@ def main() -> int:
     print("| Collective |", " | ".join(SIZES), "|\n|---|" + "--:|" * len(SIZES))
     for name in names:
         row = (results.get(f"{name}:{size}") for size in SIZES.values())
-        cells = (f"{cell[0]:.{2 if cell[0] < 100 else 0}f} ({cell[1]:.1f}{MARKS[cell[2]]})" if cell else "" for cell in row)
+        cells = (
+            f"{cell[0]:.{2 if cell[0] < 100 else 0}f} ({cell[1]:.1f}{MARKS[cell[2]]})" if cell else "" for cell in row
+        )
         print(f"| {name} |", " | ".join(cells), "|")
     ratios = [ratio for _, ratio, _ in results.values()] or [0.0]
     print(f"\n{len(results)} of {len(cases)} compared: median {statistics.median(ratios):.2f}, least {min(ratios):.2f}")

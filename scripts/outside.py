@@ -21,8 +21,6 @@ TIME_LIMIT_SECONDS = 120
 
 OSU_PAIRS = ["latency", "latency_mp", "bw", "bibw", "mbw_mr", "multi_lat"]
 OSU_PERSISTENT = ["latency", "bw", "bibw"]
-OSU_COLLECTIVES = ["allgather", "allgatherv", "allreduce", "alltoall", "alltoallv", "alltoallw", "bcast", "gather"]
-OSU_COLLECTIVES += ["gatherv", "reduce", "reduce_scatter", "reduce_scatter_block", "scatter", "scatterv"]
 
 
 @dataclass
@@ -63,9 +61,15 @@ def checks() -> Iterator[Check]:
     for ranks in (2, 7):
         yield Check(intel / "IMB-MPI1", ranks, intel_briefly, "All processes entering MPI_Finalize")
         yield Check(intel / "IMB-P2P", ranks, [*intel_briefly, "-pause", "0"], "All processes entering MPI_Finalize")
-        yield Check(osu / "collective/osu_barrier", ranks, briefly, "Avg Latency")
-        for name in OSU_COLLECTIVES:
-            yield Check(osu / f"collective/osu_{name}", ranks, validated, "Pass")
+    for ranks in (2, 3, 8):
+        yield Check(
+            intel / "IMB-NBC", ranks, [*intel_briefly, "-npmin", str(ranks)], "All processes entering MPI_Finalize"
+        )
+        for program in sorted((osu / "collective").iterdir()):
+            if "barrier" in program.name:
+                yield Check(program, ranks, briefly, "Overall" if "ibarrier" in program.name else "Avg Latency")
+            else:
+                yield Check(program, ranks, validated, "Pass")
 
 
 def passes(baton: Path, check: Check) -> bool:

@@ -1,7 +1,6 @@
 #include "communicator/topology.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -11,7 +10,15 @@
 namespace baton::communicator {
 namespace {
 
-// Tries descending sequences of divisors in lexicographic order, so that of equally balanced ones the first stays.
+// base^exponent, or any greater number once that passes `limit`.
+long power(long base, std::size_t exponent, long limit) {
+  long result = 1;
+  for (; exponent > 0 && base > 1 && result <= limit; --exponent) result *= base;
+  return result;
+}
+
+// Tries descending sequences of divisors in lexicographic order. Of two with the same spread, the one whose smallest
+// factor is larger wins, and otherwise the earlier.
 class FactorSearch {
  public:
   FactorSearch(int product, int count) : factors_(count, 1) {
@@ -30,21 +37,22 @@ class FactorSearch {
   void extend(std::size_t index, int rest) {
     if (rest == 1) {
       std::fill(factors_.begin() + index, factors_.end(), 1);
-      if (const int spread = factors_.front() - factors_.back(); spread < least_spread_) {
+      const int spread = factors_.front() - factors_.back();
+      if (best.empty() || spread < least_spread_ || (spread == least_spread_ && factors_.back() > best.back())) {
         least_spread_ = spread;
         best = factors_;
       }
       return;
     }
-    const auto left = static_cast<double>(factors_.size() - index);
+    const std::size_t left = factors_.size() - index;
     for (const int divisor : divisors_) {
       if (divisor > rest || (index > 0 && divisor > factors_[index - 1])) return;
-      if (rest % divisor != 0 || std::pow(divisor, left) < rest) continue;
+      if (rest % divisor != 0 || power(divisor, left, rest) < rest) continue;
       factors_[index] = divisor;
-      const int remainder = rest / divisor;
-      const int smallest_at_most = left == 1 ? divisor : static_cast<int>(std::pow(remainder + 0.5, 1 / (left - 1)));
-      if (factors_.front() - smallest_at_most >= least_spread_) return;
-      extend(index + 1, remainder);
+      // To do as well as the best, every later factor must reach this.
+      const int least_needed = factors_.front() - least_spread_;
+      if (power(least_needed, left - 1, rest) > rest / divisor) return;
+      extend(index + 1, rest / divisor);
     }
   }
 

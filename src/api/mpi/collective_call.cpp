@@ -47,9 +47,7 @@ void reject_in_place(const char* name) {
   reject(MPI_ERR_BUFFER, "{} is MPI_IN_PLACE, which is not allowed here", name);
 }
 
-void reject_aliasing() {
-  reject(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same memory: pass MPI_IN_PLACE as sendbuf instead");
-}
+void reject_aliasing() { reject(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same memory: use MPI_IN_PLACE instead"); }
 
 Blocks UnevenBlocks::blocks(int count) {
   const bool sends = side_ == Side::kSend;

@@ -13,6 +13,7 @@ void describe_rooted(Call& call, Blocks& mine, const Data& one, Blocks& all, Eac
   call.in_place = role.is_root && role.is_member && one.in_place();
   if (role.is_root) all = each.blocks(comm.remote_size());
   if (role.is_member) mine = call.in_place ? all[root] : one.buffer();
+  if (role.is_root && role.is_member && !call.in_place) check_distinct(mine.one(), all[root]);
 }
 
 template <class Each>
@@ -34,6 +35,7 @@ Call allgather_call(const Name& name, const Data& send, Each&& receive, const Co
   Call call{name, Pattern::kAllgather, Each::kVarying, check_in_place(send.in_place(), comm)};
   call.out = receive.blocks(comm.remote_size());
   call.in = call.in_place ? call.out[comm.rank()] : send.buffer();
+  if (!call.in_place && !comm.inter()) check_distinct(call.in.one(), call.out[comm.rank()]);
   return call;
 }
 

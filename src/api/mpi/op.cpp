@@ -186,6 +186,7 @@ void reduce_staged(const datatype::Buffer& in, const datatype::Buffer& inout, co
 void reduce_local(const void* in_address, void* inout_address, MPI_Count count, const Datatype& type, const Op& op) {
   const auto in = Data{in_address, count, type.handle, "inbuf", "count", "datatype"}.buffer();
   const auto inout = Data{inout_address, count, type.handle, "inoutbuf", "count", "datatype"}.buffer();
+  if (in_address == inout_address && in.bytes != 0) reject(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same memory");
   if (op.function && in.kind == memory::Kind::kHost && inout.kind == memory::Kind::kHost) {
     return op.function(in_address, inout_address, count, type);
   }

@@ -83,6 +83,7 @@ int grid_size(const Comm& comm, Ints dims) {
 }
 
 void cart_create(Comm& comm, int /*ndims*/, Ints dims, Ints periods, bool /*reorder*/, MPI_Comm& result) {
+  result = MPI_COMM_NULL;
   const int size = grid_size(comm, dims);
   std::vector<Axis> axes;
   for (std::size_t i = 0; i < dims.size(); ++i) axes.push_back({dims[i], periods[i] != 0});
@@ -240,9 +241,9 @@ void dist_graph_create_adjacent(Comm& comm, int /*indegree*/, Ints sources, cons
     check_ranks(ranks, comm.size(), ranks_name);
     return DistributedGraph::Ends{{ranks.begin(), ranks.end()}, weights_from(weights, ranks.size(), weights_name)};
   };
-  const auto graph = os::make_ref<DistributedGraph>(ends(sources, "sources", sourceweights, "sourceweights"),
-                                                    ends(destinations, "destinations", destweights, "destweights"),
-                                                    sourceweights != MPI_UNWEIGHTED || destweights != MPI_UNWEIGHTED);
+  auto graph = os::make_ref<DistributedGraph>(ends(sources, "sources", sourceweights, "sourceweights"),
+                                              ends(destinations, "destinations", destweights, "destweights"),
+                                              sourceweights != MPI_UNWEIGHTED || destweights != MPI_UNWEIGHTED);
   result = split_with(comm, 0, "MPI_Dist_graph_create_adjacent", [&](int) { return graph; });
 }
 
@@ -262,7 +263,7 @@ void dist_graph_create(Comm& comm, int /*n*/, Ints sources, Ints degrees, const 
       edges.push_back({sources[i], destinations[edges.size()], each_weight[edges.size()]});
   }
   constexpr collective::Name kCall = "MPI_Dist_graph_create";
-  const auto graph = DistributedGraph::assemble(comm.team(), edges, weights != MPI_UNWEIGHTED, kCall);
+  auto graph = DistributedGraph::assemble(comm.team(), edges, weights != MPI_UNWEIGHTED, kCall);
   result = split_with(comm, 0, kCall, [&](int) { return graph; });
 }
 

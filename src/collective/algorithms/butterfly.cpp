@@ -102,9 +102,10 @@ void allreduce_halving(const Crew& crew, const Call& call) {
       held = split.kept;
       splits.push_back(split);
     }
-    for (auto split = splits.rbegin(); split != splits.rend(); ++split) {
-      crew.send(split->partner, slice(out, split->kept.offset, split->kept.bytes));
-      crew.receive(split->partner, slice(out, split->given.offset, split->given.bytes));
+    for (; !splits.empty(); splits.pop_back()) {
+      const Split& split = splits.back();
+      crew.send(split.partner, slice(out, split.kept.offset, split.kept.bytes));
+      crew.receive(split.partner, slice(out, split.given.offset, split.given.bytes));
       crew.wait();
     }
   });

@@ -44,6 +44,10 @@ struct Range {
   }
 };
 
+memory::Stores stores_for(Board& board) {
+  return board.sharing_is_dear() ? memory::Stores::kStreaming : memory::Stores::kCached;
+}
+
 void write_piece(const Buffer& from, Range piece, std::byte* lane, memory::Stores stores = memory::Stores::kCached) {
   datatype::pack(from, piece.offset, {lane, piece.bytes}, stores);
 }
@@ -56,11 +60,12 @@ void read_piece(const std::byte* lane, const Buffer& to, Range piece) {
 // A broadcast, allgather or all-to-all.
 class Exchange {
  public:
-  Exchange(const Conveyor& conveyor, const Call& call)
+  Exchange(const Conveyor& conveyor, Board& board, const Call& call)
       : conveyor_(conveyor),
         call_(call),
         rank_(conveyor.rank()),
-        deals_(call.pattern == Pattern::kAlltoall || conveyor.size() == 2) {}
+        deals_(call.pattern == Pattern::kAlltoall || conveyor.size() == 2),
+        stores_(conveyor.size() == 2 ? stores_for(board) : memory::Stores::kCached) {}
 
   [[nodiscard]] std::uint64_t steps(std::size_t bytes) const { return (bytes - 1) / conveyor_.lane_size() + 1; }
 
@@ -68,7 +73,7 @@ class Exchange {
     if (!writes(rank_)) return;
     for (int reader = 0; reader < conveyor_.size(); ++reader) {
       const Buffer block = call_.pattern == Pattern::kBroadcast ? call_.out.one() : call_.in[reader];
-      if (deals_ == (reader != rank_)) write_piece(block, piece_of(block, step), lane(rank_, reader, step));
+      if (deals_ == (reader != rank_)) write_piece(block, piece_of(block, step), lane(rank_, reader, step), stores_);
     }
     if (call_.pattern != Pattern::kBroadcast && !call_.in_place) copy_own(step);
   }
@@ -107,6 +112,7 @@ class Exchange {
   const Call& call_;
   int rank_;
   bool deals_;  // a piece for each reader, not one for all
+  memory::Stores stores_;
 };
 
 // Each rank owns one part of the vector, and folds it straight from the other ranks' lanes.
@@ -126,7 +132,7 @@ class SlicedReduction {
       steps_ = std::max(steps_, (parts_[rank].bytes + piece_size_ - 1) / piece_size_);
     }
     // Nothing comes back, so every line would have to be taken from the root's cache before it could be written.
-    if (root_owns_all_ && board.sharing_is_dear()) stores_ = memory::Stores::kStreaming;
+    if (root_owns_all_) stores_ = stores_for(board);
   }
 
   [[nodiscard]] std::uint64_t steps() const { return steps_; }
@@ -177,7 +183,8 @@ class SlicedReduction {
   [[nodiscard]] Range piece_of(int owner, std::uint64_t step) const { return parts_[owner].piece(piece_size_, step); }
 
   [[nodiscard]] std::byte* lane(int writer, int owner, std::uint64_t step) const {
-    const bool swaps = call_.pattern == Pattern::kReduceScatter;
+    // Between two ranks, a result has already brought the lane back to its writer.
+    const bool swaps = size_ > 2 || call_.pattern == Pattern::kReduceScatter;
     return swaps ? conveyor_.swapped_lane(writer, owner, step) : conveyor_.lane(writer, owner, step);
   }
   // A result replaces an operand that its owner has just read.
@@ -232,7 +239,7 @@ bool run_staged(Team& team, Board& board, const Call& call, std::size_t bytes) {
     const SlicedReduction reduction(conveyor, board, call);
     conveyor.run(reduction, reduction.steps());
   } else {
-    const Exchange exchange(conveyor, call);
+    const Exchange exchange(conveyor, board, call);
     conveyor.run(exchange, exchange.steps(bytes));
   }
   return true;
