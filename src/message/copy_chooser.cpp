@@ -8,7 +8,11 @@ namespace {
 
 constexpr int kTrialLength = 4;  // transfers; the first only moves lines to where the method wants them
 constexpr float kTransfersBeforeFirstTrial = 16;
+constexpr int kMostTrialsCounted = 8;
 constexpr float kTimePerTrialLoss = 100;
+// A direct copy leaves half of each buffer in the other side's cache, and the program pays about as much again, out
+// of sight, to get the lines back.
+constexpr int kHiddenCostOfDirect = 2;
 constexpr float kGainWorthSwitching = 0.95F;
 
 std::size_t at(CopyMethod method) { return static_cast<std::size_t>(method); }
@@ -40,11 +44,14 @@ CopyMethod CopyChooser::choose(const Situation& situation) {
 
 void CopyChooser::record(const Situation& situation, CopyMethod method, os::Nanoseconds elapsed) {
   Estimates& estimates = estimates_for(situation);
+  if (method == CopyMethod::kDirect && situation.sharing_is_dear) elapsed *= kHiddenCostOfDirect;
   const float cost = static_cast<float>(std::max<os::Nanoseconds>(elapsed, 1)) / static_cast<float>(situation.bytes);
   if (method == estimates.best) {
     float& mean = estimates.cost[at(method)];
     // A transfer is often delayed and never hurried, so believe a fall sooner than a rise.
-    mean = mean == 0 ? cost : cost < mean ? (mean + cost) / 2 : mean + (std::min(cost, 2 * mean) - mean) / 8;
+    mean = mean == 0 || cost < mean / 2 ? cost
+           : cost < mean                ? (mean + cost) / 2
+                                        : mean + (std::min(cost, 2 * mean) - mean) / 8;
     if (estimates.trial_choices_left == 0) start_trial_if_due(estimates, situation, mean);
   } else if (method == estimates.on_trial) {
     record_trial(estimates, cost);
@@ -65,8 +72,11 @@ void CopyChooser::start_trial_if_due(Estimates& estimates, const Situation& situ
     if (rival == estimates.best || (rival == CopyMethod::kDirect && !situation.direct_possible)) continue;
     const float known = estimates.cost[at(rival)];
     const float loss = kTrialLength * std::max(known - cost, cost / 16);
-    const float due = known < cost ? kTransfersBeforeFirstTrial * cost : kTimePerTrialLoss * loss;
-    if ((estimates.credit[at(rival)] += cost) < due) continue;
+    // Early figures are swollen by first touches of memory, so early trials come sooner than their loss deserves.
+    std::uint8_t& trials = estimates.trials[at(rival)];
+    const float early = kTransfersBeforeFirstTrial * cost * static_cast<float>(1 << 2 * (known < cost ? 0 : trials));
+    if ((estimates.credit[at(rival)] += cost) < std::min(early, kTimePerTrialLoss * loss)) continue;
+    if (trials < kMostTrialsCounted) ++trials;
     estimates.credit[at(rival)] = 0;
     estimates.on_trial = rival;
     estimates.trial_choices_left = kTrialLength;

@@ -34,6 +34,7 @@ class CopyChooser {
   struct Estimates {
     std::array<float, kMethods> cost{};    // nanoseconds per byte; 0 until measured
     std::array<float, kMethods> credit{};  // cost per byte summed over the transfers since the method's last trial
+    std::array<std::uint8_t, kMethods> trials{};
     bool started = false;
     CopyMethod best{};
     CopyMethod on_trial{};

@@ -38,7 +38,7 @@ struct ProcessName {
   std::uint64_t job = 0;
   std::int64_t rank = 0;
 
-  friend auto operator<=>(const ProcessName&, const ProcessName&) = default;
+  friend auto operator<=>(const ProcessName&, const ProcessName&) = default;  // NOLINT(modernize-use-nullptr)
 };
 
 }  // namespace baton::message

@@ -4,6 +4,7 @@
 #include "message/device_mover.hpp"
 #include "message/mailroom.hpp"
 #include "message/outbox.hpp"
+#include "message/patience.hpp"
 #include "message/progress.hpp"
 #include "message/request_pool.hpp"
 #include "message/speculation.hpp"
@@ -109,7 +110,7 @@ class Receiver {
   Step serve(Request& receive, Effort effort, os::Lock& held);
   Step read_if_wise(Request& receive, Effort effort, os::Lock& held);
   bool finish_if_moved(Request& receive);
-  void time_transfer(const Request& receive);
+  void time_transfer(Request& receive);
 
   PeerId peer_;
   bool crowded_;
@@ -124,6 +125,7 @@ class Receiver {
   RequestPool& requests_;
   Offerer offerer_;
   OfferBackoff backoff_;
+  Patience patience_;
   os::Nanoseconds timed_since_ = 0;  // when the oldest transfer started with both sides waiting, or 0
   CopyChooser chooser_;
 };

@@ -6,9 +6,6 @@
 namespace baton::message {
 namespace {
 
-// A sender that has just posted is usually about to wait, and the two together are faster than the receiver alone.
-constexpr os::Nanoseconds kPatience = 2 * os::kMicrosecond;
-
 // In the order of CopyMethod, after the first.
 os::Setting forced_method("BATON_COPY", os::Setting::Type::kChoice, "measured",
                           "How a large message moves while both of its ranks wait.",
@@ -48,6 +45,7 @@ void Receiver::begin_transfer(Request& receive, const Envelope& envelope, const 
   transfer = {.claim = envelope.claim, .total = total, .remote_request = announce.send, .method = transfer.method};
   if (envelope.claim != nullptr && receive.buffer.plain()) transfer.remote_address = announce.address;
   receive.become(Request::State::kMoving);
+  patience_.note_envelope();
   if (moving_.empty()) {
     const bool from_the_start = channel_.port().is_waiting() && channel_.peer_is_waiting() &&
                                 envelope.claim != nullptr &&
@@ -96,16 +94,12 @@ Step Receiver::read_if_wise(Request& receive, Effort effort, os::Lock& held) {
   if (transfer.remote_address == 0 || !channel_.cross_memory().works()) return Step::kIdle;
   const bool alone = !channel_.peer_is_waiting();
   if (!alone) {
-    transfer.alone_since = 0;
+    patience_.note_sender_waiting(transfer);
     // Nobody rings when the sender stops waiting.
     if (effort != Effort::kWait || transfer.method != CopyMethod::kDirect) return Step::kPolling;
   }
   if (all_claimed(transfer)) return Step::kIdle;
-  if (alone && effort == Effort::kWait && transfer.method != CopyMethod::kDirect) {
-    const os::Nanoseconds now = os::now();
-    if (transfer.alone_since == 0) transfer.alone_since = now;
-    if (now - transfer.alone_since < kPatience) return Step::kPolling;
-  }
+  if (alone && effort == Effort::kWait && patience_.should_wait(transfer)) return Step::kPolling;
   if (alone) timed_since_ = 0;
 
   const auto read = [&](std::uint64_t from, std::span<std::byte> to) {
@@ -123,7 +117,7 @@ Step Receiver::read_if_wise(Request& receive, Effort effort, os::Lock& held) {
 
 bool Receiver::finish_if_moved(Request& receive) {
   if (!all_moved(receive.transfer)) return false;
-  if (timed_since_ != 0) time_transfer(receive);
+  time_transfer(receive);
   if (receive.transfer.on_device) devices_.end(receive);
   release_claim(receive.transfer.claim);
   moving_.remove(receive);
@@ -132,15 +126,16 @@ bool Receiver::finish_if_moved(Request& receive) {
 }
 
 // In a stream, each transfer is timed from the end of the one before.
-void Receiver::time_transfer(const Request& receive) {
+void Receiver::time_transfer(Request& receive) {
+  if (timed_since_ == 0 && moving_.after(receive) == nullptr) return;
   const os::Nanoseconds now = os::now();
   const Transfer& transfer = receive.transfer;
-  if (&receive == moving_.front() && transfer.remote_address != 0 && transfer.total > kEagerLimit &&
-      channel_.port().is_waiting()) {
+  if (timed_since_ != 0 && &receive == moving_.front() && transfer.remote_address != 0 &&
+      transfer.total > kEagerLimit && channel_.port().is_waiting()) {
     chooser_.record({transfer.total, channel_.sharing_is_dear(), channel_.cross_memory().works()}, transfer.method,
                     now - timed_since_);
   }
-  timed_since_ = now;
+  timed_since_ = channel_.port().is_waiting() && channel_.peer_is_waiting() ? now : 0;
 }
 
 Request& Receiver::receive_named(std::uint32_t index) {

@@ -9,7 +9,6 @@
 #include "message/keyed_queues.hpp"
 #include "message/label.hpp"
 #include "message/wire.hpp"
-#include "os/clock.hpp"
 #include "os/counted.hpp"
 #include "transport/shm/segment.hpp"
 
@@ -34,9 +33,6 @@ struct Transfer {
   std::uint32_t number = 0;  // of its envelope
   std::uint32_t claim_index = 0;
   std::array<ByteRange, 2> owed{};  // claimed but still to be staged: by the sender, and refused by the receiver
-
-  // The receiver's.
-  os::Nanoseconds alone_since = 0;  // when it first found the sender absent
 };
 
 // A send, a receive, or an operation of a higher layer. The engine owns it until done(); after that, whoever started

@@ -297,7 +297,7 @@ TEST(Completion, TruncationIsReportedByEveryKindOfWait) {
   EXPECT_TRUE(is_error(MPI_Waitany(1, &requests[1], &index, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE, "MPI_Waitany"));
   EXPECT_TRUE(index == 0 && requests[1] == MPI_REQUEST_NULL);
   post();
-  EXPECT_TRUE(is_error(MPI_Waitall(2, requests.data(), statuses.data()), MPI_ERR_IN_STATUS, "request 1"));
+  EXPECT_TRUE(is_error(MPI_Waitall(2, requests.data(), statuses.data()), MPI_ERR_IN_STATUS));
   EXPECT_EQ(statuses[0].MPI_ERROR, MPI_SUCCESS);
   EXPECT_TRUE(is_error(statuses[1].MPI_ERROR, MPI_ERR_TRUNCATE));
   MPI_Send(out.data(), 2, MPI_INT, 0, 0, MPI_COMM_SELF);

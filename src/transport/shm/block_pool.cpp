@@ -1,5 +1,7 @@
 #include "transport/shm/block_pool.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 #include "memory/copy.hpp"
@@ -19,7 +21,7 @@ Block BlockPool::lend(std::uint16_t size_class, Loans& loans) {
   Class& blocks = classes_[size_class];
   Loan loan{&loans, 0, 1};
   if (blocks.back.empty()) {
-    loan.index = static_cast<std::uint16_t>(blocks.untouched++);
+    loan.index = first_use(size_class);
   } else {
     loan.index = blocks.back.back().index;
     loan.flag_when_back = blocks.back.back().flag_when_back ^ 1;
@@ -35,11 +37,22 @@ Block BlockPool::lend(std::uint16_t size_class, Loans& loans) {
   return block;
 }
 
+// Blocks go out in a scattered order. Were they neighbours, the processor of a reader of one would fetch the next
+// while it is being written.
+std::uint16_t BlockPool::first_use(std::uint16_t size_class) {
+  constexpr std::uint32_t kStep = 37;  // shares no factor with any class's count
+  const auto [size, count] = kBlockClasses[size_class];
+  const auto index = static_cast<std::uint16_t>(classes_[size_class].used++ * kStep % count);
+  if (size >= 16 << 10) madvise(data({self_, size_class, index}), size, MADV_POPULATE_WRITE);  // one fault for all
+  return index;
+}
+
 void BlockPool::prefetch_next(std::uint16_t size_class, std::size_t size) {
   const os::Hold hold(lock_);
   const std::vector<Loan>& back = classes_[size_class].back;
-  if (back.empty()) return;
-  const std::byte* next = data({self_, size_class, back.back().index});
+  constexpr std::size_t kAhead = 3;
+  if (back.size() < kAhead) return;
+  const std::byte* next = data({self_, size_class, back[back.size() - kAhead].index});
   for (std::size_t at = 0; at < size; at += os::kCacheLine) memory::prefetch_for_writing(next + at);
 }
 

@@ -50,9 +50,12 @@ class BlockPool {
   // One of this member's own, or none. A peer gets one only while it holds fewer than remain, so peers that have
   // stopped reading cannot starve the others.
   Block lend(std::uint16_t size_class, Loans& loans);
-  // Takes the lines of the block that lend() will give next back from whoever read it last.
+  // Takes the lines of a block that lend() will soon give back from whoever read it last.
   void prefetch_next(std::uint16_t size_class, std::size_t size);
   bool can_lend(std::uint16_t size_class, const Loans& loans);
+
+  // Only a few, because a reader that never sends keeps its block for ever.
+  static bool may_be_kept(Block block) { return block.index < kBlockClasses[block.size_class].count / 8; }
 
   // Call when done with a block, whoever's it is.
   void finish(Block block) {
@@ -73,14 +76,12 @@ class BlockPool {
   };
   struct Class {
     Block warm;
-    std::uint32_t untouched = 0;  // blocks from this index on have never been used
+    std::uint32_t used = 0;  // how many have ever been lent
     std::vector<Loan> out;
     std::vector<Loan> back;
   };
 
-  // Only a few, because a reader that never sends keeps its block for ever.
-  static bool may_be_kept(Block block) { return block.index < kBlockClasses[block.size_class].count / 8; }
-
+  std::uint16_t first_use(std::uint16_t size_class);
   bool within_share(std::uint16_t size_class, const Loans& loans);
   void collect(std::uint16_t size_class);
 

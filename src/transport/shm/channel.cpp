@@ -6,7 +6,7 @@ namespace baton::transport::shm {
 namespace {
 
 // Below this, the fence after streaming stores costs more than fetching the lines does.
-constexpr std::size_t kLeastStreamed = 8 << 10;
+constexpr std::size_t kLeastStreamed = 3 << 10;
 
 os::Counter unwatched("channels_unwatched", "Times that a silent peer was dropped from those polled.");
 
@@ -27,7 +27,8 @@ Channel::Channel(Port& port, int member)
       ring_out_(pair_in(mapping_).rings[side(port.self(), member)].data()),
       ring_in_(pair_in(mapping_).rings[side(member, port.self())].data()),
       member_(member),
-      line_timer_(out_.packets_read),
+      packets_read_(pair_in(mapping_).beacons[side(member, port.self())].packets_read),
+      line_timer_(pair_in(mapping_).beacons[side(port.self(), member)].packets_read),
       cross_memory_(peer_) {}
 
 bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
@@ -65,8 +66,18 @@ bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std
   return true;
 }
 
+void Channel::finish_block(const Slot& slot) {
+  const auto [block, size] = block_in(slot);
+  if (&slot != mailbox_in_) prefetch_payload_ahead();
+  // Between dies, a line that only this core holds is quicker for its next writer to take than one that both hold.
+  if (size < kLeastStreamed && !BlockPool::may_be_kept(block) && line_timer_.sharing_was_dear()) {
+    for (std::size_t at = 0; at < size; at += os::kCacheLine) blocks_.data(block)[at] = {};
+  }
+  blocks_.finish(block);
+}
+
 void Channel::prefetch_payload_ahead() const {
-  const std::uint32_t position = ring_read_;
+  const std::uint32_t position = ring_read_ + 2;
   const Slot& slot = ring_in_[position % kRingSlots];
   const std::uint32_t stamp = slot.stamp.load(std::memory_order_acquire);
   if ((stamp & kLap) != lap_of(position) || length_in(stamp) != kInBlock) return;
@@ -103,7 +114,6 @@ bool Channel::await_briefly() {
 
 bool Channel::find_ring_room() {
   ring_limit_ = out_.ring_read.load(std::memory_order_acquire) + kRingSlots;
-  line_timer_.note_load();
   return ring_written_ != ring_limit_;
 }
 

@@ -86,11 +86,11 @@ class Channel {
 
   [[gnu::always_inline]] void consume(const Slot& slot) {
     const std::uint32_t stamp = slot.stamp.load(std::memory_order_relaxed);
-    if (length_in(stamp) == kInBlock) blocks_.finish(block_in(slot).block);
+    if (length_in(stamp) == kInBlock) finish_block(slot);
     mailbox_acknowledged_ = stamp >> 1 & kLap;
     const std::uint32_t read = read_ + 1;
     read_ = read;
-    in_.packets_read.store(read, std::memory_order_relaxed);
+    packets_read_.store(read, std::memory_order_relaxed);
     if (&slot == mailbox_in_) {
       mailbox_read_ = mailbox_read_ ^ kLap;
     } else {
@@ -98,7 +98,6 @@ class Channel {
       ring_read_ = position;
       in_.ring_read.store(position, std::memory_order_release);  // pairs with find_ring_room()
       __builtin_prefetch(&ring_in_[(position + kReadAhead) % kRingSlots]);
-      if (length_in(stamp) == kInBlock) prefetch_payload_ahead();
     }
     port_.wake(peer_, Sleep::kUntilPacketOrRoom);
   }
@@ -181,6 +180,7 @@ class Channel {
 
   bool try_send_packed(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
                        std::optional<memory::Stores> stores);
+  void finish_block(const Slot& slot);
   void prefetch_payload_ahead() const;
   bool find_ring_room();
   void start_watching();
@@ -211,6 +211,7 @@ class Channel {
   Interest interest_ = Interest::kNone;
   std::uint32_t read_when_aged_ = 0;
   Loans loans_{};
+  std::atomic<std::uint32_t>& packets_read_;
   LineTimer line_timer_;
   CrossMemory cross_memory_;
 };

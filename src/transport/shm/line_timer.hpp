@@ -18,8 +18,6 @@ class LineTimer {
   bool sharing_is_dear();
   // For frequent callers: looks at the clock only now and then.
   bool sharing_was_dear() { return ++calls_ % 16 == 1 ? sharing_is_dear() : dear_; }
-  // Call after any other load from the line: it is then here, and timing it would tell nothing.
-  void note_load() { last_seen_ = counter_.load(std::memory_order_relaxed); }
 
  private:
   const std::atomic<std::uint32_t>& counter_;

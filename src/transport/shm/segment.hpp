@@ -35,14 +35,20 @@ using OfferWords = std::array<std::atomic<std::uint32_t>, kOfferSlots>;
 struct Pair {
   struct Direction {
     alignas(kApart) std::atomic<std::uint32_t> ring_read;  // ring slots that the reader has finished with
-    std::atomic<std::uint32_t> packets_read;               // the same with the mailbox's, for timing this line
     alignas(kApart) std::atomic<bool> watched;  // the reader polls this direction, so the writer need not knock
     alignas(kApart) OfferWords offers;          // the reader's offers; see message/speculation.hpp
+  };
+
+  // The reader keeps changing this and the writer times fetching it. Nothing else is near, so no prefetcher brings it.
+  struct alignas(1024) Beacon {
+    std::array<std::byte, 512> spacing;
+    std::atomic<std::uint32_t> packets_read;
   };
 
   // One line for both directions: a reply is written to the line that its writer has just fetched.
   alignas(kApart) std::array<Slot, 2> mailbox;
   std::array<Direction, 2> directions;
+  alignas(2048) std::array<Beacon, 2> beacons;
   alignas(4096) std::array<std::array<Slot, kRingSlots>, 2> rings;
 };
 
