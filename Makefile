@@ -3,7 +3,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 SANITIZE ?=
 
-BUILD_PACKAGES = g++ cmake ninja-build python3 libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libhwloc-dev
+BUILD_PACKAGES = g++ cmake ninja-build python3 libcli11-dev libfmt-dev libhwy-dev libhwloc-dev liburing-dev
 TEST_PACKAGES = $(BUILD_PACKAGES) libgtest-dev librapidcheck-dev libmpich-dev util-linux
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy shellcheck python3-venv git
 

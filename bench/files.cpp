@@ -64,7 +64,8 @@ void measure(const char* path, std::int64_t total_words, int block_words) {
     }
   }
   MPI_Type_free(&blocks);
-  if (rank == 0) std::printf("%9d %9.1f %9.1f %9.1f\n", block_words * 8, median(writes), median(rewrites), median(reads));
+  if (rank == 0)
+    std::printf("%9d %9.1f %9.1f %9.1f\n", block_words * 8, median(writes), median(rewrites), median(reads));
   std::fflush(stdout);
 }
 

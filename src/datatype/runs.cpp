@@ -49,4 +49,20 @@ std::optional<Run> Runs::next() {
   return run;
 }
 
+std::optional<Series> Runs::next_series() {
+  if (left_ == 0) return std::nullopt;
+  if (levels_.empty()) return Series{*next()};
+  Level& level = levels_.back();
+  const Shape* loop = level.shape;
+  const bool even = loop == nullptr ? ahead_.length == layout_->size()
+                                    : loop->form == Shape::Form::kStrided && ahead_.length == loop->part_size;
+  const std::size_t count = std::min(left_ / ahead_.length, loop == nullptr ? left_ : loop->count - level.part);
+  if (!even || count < 2) return Series{*next()};
+  const Series series{ahead_, loop == nullptr ? layout_->extent() : loop->stride, count};
+  level.part += count - 1;
+  left_ -= count * ahead_.length;
+  if (left_ != 0) advance();
+  return series;
+}
+
 }  // namespace baton::datatype

@@ -16,6 +16,13 @@ struct Run {
   bool operator==(const Run&) const = default;
 };
 
+// `count` runs like `first`, `stride` apart.
+struct Series {
+  Run first;
+  std::ptrdiff_t stride = 0;
+  std::size_t count = 1;
+};
+
 // The longest runs that hold a stretch of a stream, in the stream's order. It touches no data, so the buffer may stand
 // for a file or for another process's memory. The layout must outlive it.
 class Runs {
@@ -24,6 +31,8 @@ class Runs {
   explicit Runs(const Buffer& buffer, std::size_t offset = 0);
 
   std::optional<Run> next();
+  // As many of the next runs as one loop of the layout makes. The last may touch the run after it.
+  std::optional<Series> next_series();
 
  private:
   // A shape, and which of its parts the walk is in. With no shape, the array of items.

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -122,6 +123,13 @@ void set_or_undefined(Integer& result, std::optional<std::size_t> value) {
 }
 
 void define_datatypes();
+
+// A handle for the program to free, unless the type is predefined.
+MPI_Datatype hand_out(const Datatype& type);
+
+// What the calls that made a type would have made of other predefined types. Displacements in bytes stay as they are.
+using Substitute = std::function<TypeDefinition(const Datatype& predefined)>;
+os::Ref<const Datatype> rebuild(const Datatype& type, const Substitute& substitute);
 
 // The named type for MPI_MINLOC and MPI_MAXLOC with these members, or MPI_DATATYPE_NULL.
 MPI_Datatype pair_type_of(const Datatype& value, const Datatype& index);

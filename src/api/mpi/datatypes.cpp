@@ -81,14 +81,6 @@ void require_room(MPI_Count room, std::size_t needed, const char* name) {
   if (std::cmp_less(room, needed)) reject(MPI_ERR_ARG, "{} is {}, but the datatype has {}", name, room, needed);
 }
 
-// The program frees what it gets here, which must not take the original's attributes along. So it gets an equal type.
-MPI_Datatype hand_out(const Datatype& type) {
-  if (type.predefined()) return type.handle;
-  const auto equal = os::make_ref<Datatype>(type.definition());
-  if (type.committed()) equal->commit();
-  return handles<Datatype>.add(equal);
-}
-
 void type_get_contents_c(const Datatype& type, MPI_Count max_integers, MPI_Count max_addresses,
                          MPI_Count max_large_counts, MPI_Count max_types, std::span<int> integers,
                          std::span<MPI_Aint> addresses, std::span<MPI_Count> large_counts,
@@ -156,6 +148,15 @@ void type_ub(const Datatype& type, MPI_Aint& upper) { upper = type.layout().boun
 #endif
 
 }  // namespace
+
+// The program frees what it gets here, which must not take the original's attributes along. So it gets an equal type.
+MPI_Datatype hand_out(const Datatype& type) {
+  if (type.predefined()) return type.handle;
+  const auto equal = os::make_ref<Datatype>(type.definition());
+  if (type.committed()) equal->commit();
+  return handles<Datatype>.add(equal);
+}
+
 }  // namespace baton::mpi
 
 #include "bindings/datatypes.inc"

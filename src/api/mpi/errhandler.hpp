@@ -13,8 +13,9 @@ class Errhandler : public os::Counted {
   // Whether it may be set on objects of this kind.
   [[nodiscard]] virtual bool suits(HandleKind /*kind*/) const { return true; }
   [[nodiscard]] virtual bool fatal() const { return false; }
-  // `object` is the handle of what the error belongs to.
-  virtual void call(HandleBits /*object*/, int /*code*/) const {}
+  // `object` is the handle of what the error belongs to. As in other MPIs, the call returns the code that the handler
+  // leaves.
+  virtual void call(HandleBits /*object*/, int& /*code*/) const {}
 
   MPI_Errhandler handle = MPI_ERRHANDLER_NULL;
 };

@@ -6,6 +6,7 @@
 #include "api/mpi/arguments.hpp"
 #include "api/mpi/errhandler.hpp"
 #include "api/mpi/error_codes.hpp"
+#include "api/mpi/file.hpp"
 #include "api/mpi/runtime.hpp"
 #include "bootstrap/job.hpp"
 
@@ -35,7 +36,7 @@ class ProgramErrhandler final : public Errhandler {
   explicit ProgramErrhandler(Function* function) : function_(function) {}
 
   [[nodiscard]] bool suits(HandleKind kind) const override { return kind == kScope; }
-  void call(HandleBits object, int code) const override {
+  void call(HandleBits object, int& code) const override {
     auto typed = from_bits<Object>(object);
     function_(&typed, &code);
   }
@@ -51,11 +52,41 @@ ErrorScope* default_scope() {
 
 // An error of no object goes to MPI_COMM_SELF's handler; where the program has set none there, to MPI_COMM_WORLD's,
 // as it did before MPI 4.
-void call_errhandler(ErrorScope* scope, int code, std::string_view message) {
+void call_errhandler(ErrorScope* scope, int& code, std::string_view message) {
   if (scope == nullptr) scope = default_scope();
   const os::Ref<Errhandler> errhandler = scope != nullptr ? scope->errhandler() : os::Ref<Errhandler>();
   if (!errhandler || errhandler->fatal()) end_job(code, message);
   errhandler->call(scope->handle_bits(), code);
+}
+
+int error_class_of_file(int number) {
+  switch (number) {
+    case ENOENT:
+      return MPI_ERR_NO_SUCH_FILE;
+    case EEXIST:
+      return MPI_ERR_FILE_EXISTS;
+    case EACCES:
+    case EPERM:
+      return MPI_ERR_ACCESS;
+    case EROFS:
+      return MPI_ERR_READ_ONLY;
+    case ENOSPC:
+      return MPI_ERR_NO_SPACE;
+    case EDQUOT:
+      return MPI_ERR_QUOTA;
+    case EBUSY:
+    case ETXTBSY:
+      return MPI_ERR_FILE_IN_USE;
+    case EISDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+    case ENOTDIR:
+      return MPI_ERR_BAD_FILE;
+    case EFAULT:
+      return MPI_ERR_BUFFER;
+    default:
+      return MPI_ERR_IO;
+  }
 }
 
 Failure current_failure() {
@@ -63,6 +94,8 @@ Failure current_failure() {
     throw;
   } catch (const Failure& failure) {
     return failure;
+  } catch (const file::StorageError& error) {
+    return {error_class_of_file(error.number()), error.what()};
   } catch (const Error& error) {
     return {error_class_of(error.cause()), error.what()};
   } catch (const std::bad_alloc&) {
@@ -86,7 +119,7 @@ int code_of(const Failure& failure, std::string_view call) {
 }
 
 int report_failure(const Failure& failure, const char* call, ErrorScope* scope) {
-  const int code = code_of(failure, call);
+  int code = code_of(failure, call);
   call_errhandler(failure.scope() != nullptr ? failure.scope() : scope, code,
                   fmt::format("{} ({})", message_of(failure, call), text_of_code(failure.code())));
   return code;
@@ -119,6 +152,13 @@ void raise_error(ErrorScope& scope, int code) {
   call_errhandler(&scope, code,
                   fmt::format("{}: {}", call_and_rank("the program raised an error"), text_of_code(code)));
 }
+
+void set_file_errhandler(MPI_File file, Errhandler& errhandler) {
+  check_suits(errhandler, File::kKind);
+  file_scope(file).set_errhandler(os::Ref(&errhandler));
+}
+void get_file_errhandler(MPI_File file, MPI_Errhandler& handle) { get_errhandler(file_scope(file), handle); }
+void raise_file_error(MPI_File file, int code) { raise_error(file_scope(file), code); }
 
 }  // namespace
 

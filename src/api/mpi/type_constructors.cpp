@@ -1,6 +1,7 @@
 // `wide` says that the program called a large-count twin.
 #include <algorithm>
 #include <limits>
+#include <unordered_map>
 
 #include "api/mpi/arguments.hpp"
 #include "api/mpi/datatype.hpp"
@@ -353,12 +354,105 @@ void type_f90_integer(int range, MPI_Datatype& result) {
   reject(MPI_ERR_ARG, "r is {}, but no integer has more than 38 digits", range);
 }
 
-#ifdef BATON_ABI_MPICH
-
 template <class Integer>
 Integers as_integers(std::span<const Integer> array, const char* name) {
   return Integers(array.data(), name).first(std::ssize(array));
 }
+
+// Reads back what a Construction noted, in the same order.
+class Replay {
+ public:
+  explicit Replay(const Recipe& recipe)
+      : integers_(recipe.integers), addresses_(recipe.addresses), large_(recipe.large_counts), wide_(!large_.empty()) {}
+
+  std::span<const int> integers(std::size_t size) { return take(integers_, size); }
+  Integers counts(std::size_t size) {
+    return wide_ ? as_integers(take(large_, size), "") : as_integers(integers(size), "");
+  }
+  Integers addresses(std::size_t size) { return wide_ ? counts(size) : as_integers(take(addresses_, size), ""); }
+  int integer() { return integers(1)[0]; }
+  MPI_Count count() { return counts(1)[0]; }
+  MPI_Count address() { return addresses(1)[0]; }
+
+ private:
+  template <class Value>
+  static std::span<const Value> take(std::span<const Value>& rest, std::size_t size) {
+    return std::exchange(rest, rest.subspan(size)).first(size);
+  }
+
+  std::span<const int> integers_;
+  std::span<const MPI_Aint> addresses_;
+  std::span<const MPI_Count> large_;
+  bool wide_;
+};
+
+template <Unit kUnit>
+void replay_blocks(int combiner, Replay& noted, const Datatype& old, MPI_Datatype& result) {
+  const MPI_Count count = noted.count();
+  const bool listed = combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_HINDEXED;
+  const bool strided = combiner == MPI_COMBINER_VECTOR || combiner == MPI_COMBINER_HVECTOR;
+  const Integers lengths = noted.counts(listed ? count : 1);
+  const Integers places =
+      kUnit == Unit::kBytes ? noted.addresses(strided ? 1 : count) : noted.counts(strided ? 1 : count);
+  if (listed) return type_indexed<kUnit>(count, lengths, places, old, result, true);
+  if (strided) return type_vector<kUnit>(count, lengths[0], places[0], old, result, true);
+  type_indexed_block<kUnit>(count, lengths[0], places, old, result, true);
+}
+
+void replay_array(int combiner, Replay& noted, const Datatype& old, MPI_Datatype& result) {
+  const std::span<const int> place = noted.integers(combiner == MPI_COMBINER_DARRAY ? 2 : 0);
+  const int dimensions = noted.integer();
+  const Integers sizes = noted.counts(dimensions);
+  if (combiner == MPI_COMBINER_SUBARRAY) {
+    const Integers subsizes = noted.counts(dimensions);
+    const Integers starts = noted.counts(dimensions);
+    return type_subarray(dimensions, sizes, subsizes, starts, noted.integer(), old, result, true);
+  }
+  const std::span<const int> distributions = noted.integers(dimensions);
+  const std::span<const int> arguments = noted.integers(dimensions);
+  const std::span<const int> grid = noted.integers(dimensions);
+  type_darray(place[0], place[1], dimensions, sizes, distributions, arguments, grid, noted.integer(), old, result,
+              true);
+}
+
+// Makes a type by a recipe, but of other types.
+MPI_Datatype replay(const Recipe& recipe, std::span<const MPI_Datatype> types) {
+  Replay noted(recipe);
+  MPI_Datatype result = MPI_DATATYPE_NULL;
+  const int combiner = recipe.combiner;
+  if (combiner == MPI_COMBINER_STRUCT) {
+    const MPI_Count count = noted.count();
+    const Integers lengths = noted.counts(count);
+    type_struct(count, lengths, noted.addresses(count), types, result, true);
+    return result;
+  }
+  const Datatype& old = *handles<Datatype>.find(types[0]);
+  if (combiner == MPI_COMBINER_DUP) {
+    type_dup(old, result);
+  } else if (combiner == MPI_COMBINER_CONTIGUOUS) {
+    type_contiguous(noted.count(), old, result, true);
+  } else if (combiner == MPI_COMBINER_RESIZED) {
+    const MPI_Count lower = noted.address();
+    type_resized(old, lower, noted.address(), result, true);
+  } else if (combiner == MPI_COMBINER_SUBARRAY || combiner == MPI_COMBINER_DARRAY) {
+    replay_array(combiner, noted, old, result);
+  } else if (combiner == MPI_COMBINER_VECTOR || combiner == MPI_COMBINER_INDEXED ||
+             combiner == MPI_COMBINER_INDEXED_BLOCK) {
+    replay_blocks<Unit::kExtents>(combiner, noted, old, result);
+  } else {
+    replay_blocks<Unit::kBytes>(combiner, noted, old, result);
+  }
+  return result;
+}
+
+// The handles of the types that rebuild() has made, by their originals.
+struct Rebuilt : std::unordered_map<const Datatype*, MPI_Datatype> {
+  ~Rebuilt() {
+    for (const auto& [original, handle] : *this) handles<Datatype>.remove(handle);
+  }
+};
+
+#ifdef BATON_ABI_MPICH
 
 void old_type_hindexed(int count, std::span<const int> lengths, std::span<const MPI_Aint> displacements,
                        const Datatype& old, MPI_Datatype& result) {
@@ -375,6 +469,29 @@ void old_type_struct(int count, std::span<const int> lengths, std::span<const MP
 #endif
 
 }  // namespace
+
+os::Ref<const Datatype> rebuild(const Datatype& type, const Substitute& substitute) {
+  Rebuilt made;
+  for (std::vector<const Datatype*> pending{&type}; !pending.empty();) {
+    const Datatype& next = *pending.back();
+    if (made.contains(&next)) {
+      pending.pop_back();
+    } else if (next.predefined()) {
+      made.emplace(&next, handles<Datatype>.add(
+                              os::make_ref<Datatype>(next.size() == 0 ? next.definition() : substitute(next))));
+    } else {
+      const Recipe& recipe = *next.definition().recipe;
+      std::vector<MPI_Datatype> parts;
+      for (const auto& part : recipe.types) {
+        const auto found = made.find(part.get());
+        found != made.end() ? parts.push_back(found->second) : pending.push_back(part.get());
+      }
+      if (parts.size() == recipe.types.size()) made.emplace(&next, replay(recipe, parts));
+    }
+  }
+  return os::Ref(handles<Datatype>.find(made.at(&type)));
+}
+
 }  // namespace baton::mpi
 
 #include "bindings/type_constructors.inc"

@@ -6,6 +6,8 @@ from table import Function, Parameter
 
 # A call's errors go to the handler of its first parameter of these kinds.
 ERROR_SCOPES = ("comm", "file", "session", "win")
+# Those of these calls, which have no open file, go to the handler of MPI_FILE_NULL.
+OF_NO_FILE = ("MPI_File_delete", "MPI_File_open", "MPI_Register_datarep")
 SHORTCUT = ", shortcut "
 EXPORT = 'gnu::visibility("default")'
 
@@ -66,7 +68,9 @@ def built_body(function: Function, wide: bool) -> list[str]:
         return [f"return mpi::{function.behaviour}({', '.join(text for _, text in converted)});"]
     lines = []
     report = f'report("{function.symbol(wide)}")'
-    if scope:
+    if function.name in OF_NO_FILE:
+        report = f'report<File>("{function.symbol(wide)}", MPI_FILE_NULL)'
+    elif scope:
         value = scope.name
         if scope.direction == "inout":
             value = "scope"
