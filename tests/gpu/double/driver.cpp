@@ -262,13 +262,12 @@ Result cuStreamGetCtx(StreamHandle stream, ContextHandle* context) {
   return give(context, stream != nullptr ? stream_of(stream).context : current());
 }
 Result cuStreamIsCapturing(StreamHandle, int* state) { return give(state, 0); }
-Result cuStreamQuery(StreamHandle stream) {
-  return stream_of(stream).has_reached(stream_of(stream).position()) ? fault.load() : kNotReady;
-}
 Result cuStreamSynchronize(StreamHandle stream) {
   stream_of(stream).synchronize();
   return fault;
 }
+// It waits, so that callers that poll for a limited time succeed on a busy machine too.
+Result cuStreamQuery(StreamHandle stream) { return cuStreamSynchronize(stream); }
 
 Result cuEventCreate(Event** event, unsigned) {
   const std::lock_guard guard(streams_mutex);
