@@ -3,18 +3,19 @@
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
-#include <variant>
 
 #include "datatype/device_array.hpp"
 #include "memory/cuda/sharing.hpp"
 #include "message/chunks.hpp"
 #include "message/device_stage.hpp"
+#include "message/device_wire.hpp"
 #include "os/settings.hpp"
 
 namespace baton::message {
 namespace {
 
 namespace cuda = memory::cuda;
+using namespace device_wire;  // NOLINT(google-build-using-namespace): this is their only user
 
 // Ranks that share a GPU take turns on its cores, which do its device-to-device copies, and a change of turn costs
 // over 100 microseconds. So the rank that probably had the last turn copies for both. It had one if it has copied, or
@@ -35,43 +36,6 @@ constexpr std::uint64_t kLargestChunk = 8 << 20;
 os::Counter direct_bytes("gpu_bytes_direct", "Bytes that this rank copied to or from a peer's mapped device memory.");
 os::Counter staged_bytes("gpu_bytes_staged", "Bytes to or from a GPU that this rank sent through a shared stage.");
 os::Counter relayed_bytes("gpu_bytes_relayed", "Bytes that this rank moved between its GPU and a peer's host buffer.");
-
-// The bodies of kDevice packets. `request` is the index of a request of whoever sends a Description, and otherwise of
-// whoever reads the packet.
-struct Description {
-  std::uint32_t request = 0;
-  os::Nanoseconds last_turn = 0;
-  cuda::Exported exported;
-};
-struct Unmap {
-  std::uint64_t id;
-};
-// This side cannot reach the other's buffer.
-struct Decline {
-  std::uint32_t request;
-  ByteRange claimed{};  // before it found that out
-};
-struct Staged {
-  std::uint32_t request;
-  std::uint32_t slot;
-  transport::shm::SharedRange stage;
-  ByteRange range;
-};
-// A GPU is copying these bytes, and will sign a receipt in the stage.
-struct Launched {
-  std::uint32_t request;
-  std::uint32_t receipt;
-  transport::shm::SharedRange stage;
-  std::uint64_t bytes;
-};
-// This side claimed bytes and failed to move them.
-struct Failure {
-  std::uint32_t request;
-  Cause cause;
-  std::uint64_t bytes;
-};
-using Notice = std::variant<Description, Unmap, Decline, Staged, Launched, Failure>;
-static_assert(std::is_trivially_copyable_v<Notice>);
 
 }  // namespace
 

@@ -224,7 +224,8 @@ class Engine {
   [[gnu::always_inline]] bool try_receive(const Label& label, const datatype::Buffer& buffer, Outcome& outcome) {
     const os::Section section;
     Peer& from = peer(label.peer);
-    if (from.receiver.has_unexpected()) return false;
+    // Copying to a device can fail, and must use the message up even then.
+    if (from.receiver.has_unexpected() || buffer.kind != memory::Kind::kHost) return false;
     if (from.channel.next() == nullptr && (crowded_ || buffer.bytes > kEagerLimit || !from.channel.await_briefly()))
       return false;
     const os::Hold hold(from.lock);

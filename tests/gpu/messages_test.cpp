@@ -288,10 +288,18 @@ TEST_F(Messages, FreedAndForeignPointersAreErrors) {
   for (const int size : {8, kLarge}) {
     EXPECT_TRUE(is_error(MPI_Send(freed, size, MPI_BYTE, 1 - rank(), 0, kWorld), MPI_ERR_BUFFER, "freed"));
     if (rank() == 0) EXPECT_EQ(MPI_Send(live.data(), size, MPI_BYTE, 1, 0, kWorld), MPI_SUCCESS);
-    if (rank() == 1) EXPECT_TRUE(is_error(receive(freed, size), MPI_ERR_BUFFER, "freed"));
+    if (rank() == 0) continue;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // so that the message is there first
+    EXPECT_TRUE(is_error(receive(freed, size), MPI_ERR_BUFFER, "freed"));
   }
   EXPECT_TRUE(
       is_error(MPI_Send(live.data() + 1, kLarge, MPI_BYTE, 1 - rank(), 0, kWorld), MPI_ERR_BUFFER, "does not fit"));
+
+  meet();
+  int left_over = 0;
+  MPI_Iprobe(1 - rank(), 0, kWorld, &left_over, MPI_STATUS_IGNORE);
+  EXPECT_EQ(left_over, 0) << "a receive that fails still takes its message";
+  meet();
 
   unsigned char* mine = live.data();
   unsigned char* foreign = nullptr;
