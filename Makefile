@@ -10,7 +10,7 @@ LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy shellcheck python3-venv
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DBATON_SANITIZE=$(SANITIZE)
 CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
-.PHONY: all install demo test test-threads sanitize lint outside clean help with-tests
+.PHONY: all install demo test test-threads sanitize lint bench outside clean help with-tests
 .NOTPARALLEL:
 
 all: ## Build build/bin and build/lib
@@ -43,6 +43,9 @@ sanitize: ## Run the tests under ASan and UBSan, and those with threads under TS
 lint: with-tests all ## Check format, layers, C++, Python and shell
 	@scripts/install-packages $(LINT_PACKAGES)
 	scripts/lint $(BUILD)
+
+bench: all ## Build the benchmarks into build/bench
+	cmake --build $(BUILD) --target benchmarks
 
 outside: all ## Install other people's MPI benchmarks, and run them on Baton
 	@scripts/install-packages netpipe-mpich2

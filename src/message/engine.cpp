@@ -21,7 +21,7 @@ Engine::Engine(bootstrap::Job job)
       crowded_(job_.size > job_.cores),
       doorbell_(random_number()),
       bedroom_(doorbell_, crowded_),
- helper_(job_.cores >= 2 * job_.size, [this] { return help(); }) {
+      helper_(job_.cores >= 2 * job_.size, [this] { return help(); }) {
   std::vector<ProcessName> members;
   members.reserve(job_.size);
   for (int rank = 0; rank < job_.size; ++rank) members.push_back({job_.id, rank});

@@ -6,6 +6,7 @@
 namespace baton::message {
 namespace {
 
+using Fate = OfferBackoff::Fate;
 using Type = os::Setting::Type;
 
 os::Setting speculation("BATON_SPECULATION", Type::kSwitch, "on",
@@ -93,10 +94,14 @@ Receiver::Taken Receiver::take_other_envelope(const transport::Packet& packet, R
 void Receiver::remove_matched(Request& receive, const Envelope& envelope) {
   if (receive.label.peer == kAnyPeer) return mailroom_.remove_wildcard(receive);
   posted_.remove(receive);
-  if (receive.offer_slot == Request::kNotOffered) return;
+  const bool large = envelope.outcome().bytes > kEagerLimit;
+  if (receive.offer_slot == Request::kNotOffered) {
+    if (large) backoff_.note_large_message(receive.label.tag);
+    return;
+  }
   offerer_.spend(receive);
   const bool used = envelope.paired();
-  backoff_.note(receive.label.tag, used);
+  backoff_.note(receive.label.tag, used ? Fate::kUsed : large ? Fate::kTooLate : Fate::kNoLargeMessage);
   if (used) offers_used.add();
 }
 
@@ -125,7 +130,7 @@ void Receiver::cancel(Request& receive) {
   if (!receive.is(Request::State::kPosted)) return;
   if (receive.offer_slot != Request::kNotOffered) {
     if (!offerer_.cancel(receive)) return;
-    backoff_.note(receive.label.tag, false);
+    backoff_.note(receive.label.tag, Fate::kNoLargeMessage);
     outbox_.post(kWithdraw);
   }
   posted_.remove(receive);

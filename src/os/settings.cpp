@@ -1,13 +1,13 @@
 #include "os/settings.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cstdlib>
 #include <limits>
 #include <optional>
 
 #include "os/error.hpp"
+#include "os/text.hpp"
 
 namespace baton::os {
 namespace {
@@ -22,12 +22,6 @@ template <class Entry>
 void enter(Entry* entry) {
   const auto by_name = [](const Entry* left, const Entry* right) { return std::string_view(left->name) < right->name; };
   table<Entry>().insert(std::upper_bound(table<Entry>().begin(), table<Entry>().end(), entry, by_name), entry);
-}
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
 std::optional<std::int64_t> position_in(std::string_view choices, std::string_view word) {
@@ -64,8 +58,7 @@ Setting::Setting(const char* variable, Type kind, const char* fallback, const ch
 
 void Setting::set(std::string_view text) {
   text = trim(text);
-  std::string word(text);
-  std::transform(word.begin(), word.end(), word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string word = lower_case(text);
   const auto require = [&](std::optional<std::int64_t> value, std::string_view expected) {
     if (!value) fail(Cause::kArgument, "{} is '{}', but must be {}", name, text, expected);
     return *value;

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "message/exchange.hpp"
+#include "support/deny_attach.hpp"
 
 namespace baton::testing {
 namespace {
@@ -28,6 +29,12 @@ class Race : public ::testing::Test {
     for (int round = 0; round < 100'000 && !request->done(); ++round) world.poll();
     EXPECT_TRUE(request->done());
     return request->outcome;
+  }
+  // A waiting receiver first gives the sender a moment to turn up.
+  static void work_alone(message::Engine& engine) {
+    work(engine);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    work(engine);
   }
   bool direct() { return sender.can_access(1); }
 
@@ -76,7 +83,7 @@ TEST_F(Race, ALateReceivePublishesItsBufferAndCopiesNothing) {
 TEST_F(Race, AWaitingReceiverReadsWhileTheSenderMakesNoCall) {
   const Request* out = send(large);
   const Request* in = receive(first);
-  work(receiver, 2000);
+  work_alone(receiver);
   EXPECT_EQ(in->done(), direct());
   outcome(out);
   outcome(in);
@@ -123,7 +130,7 @@ TEST_F(Race, NoBytePastTheEndOfAShortBufferIsWritten) {
       first = untouched;
       const Request* in = receiver.start_receive({kContext, 0, 0}, datatype::host_bytes(first.data(), capacity));
       const Request* out = send(large);
-      work(receiver_works ? receiver : sender, 2000);
+      work_alone(receiver_works ? receiver : sender);
       EXPECT_EQ(outcome(in).error, Cause::kTruncated);
       EXPECT_EQ(in->outcome.bytes, capacity);
       EXPECT_EQ(outcome(out).error, Cause::kNone);
@@ -190,12 +197,29 @@ TEST_F(Race, TheSenderWritesNothingOnceTheReceiverHasReadItAll) {
   if (!direct()) GTEST_SKIP() << "the receiver cannot read without cross-memory attach";
   const Request* in = receive(first);
   const Request* out = send(large);
-  work(receiver, 2000);
+  work_alone(receiver);
   ASSERT_TRUE(in->done());
   first = untouched;
   work(sender);
   EXPECT_TRUE(out->done());
   EXPECT_TRUE(starts_with(first, untouched));
+}
+
+TEST_F(Race, WhatTheKernelRefusesToCopyIsStaged) {
+  if (!direct() || !receiver.can_access(0)) GTEST_SKIP() << "nothing is copied directly";
+  std::jthread([&] {  // the filter lasts as long as this thread
+    ASSERT_TRUE(deny_attach());
+    for (message::Engine* worker : {&sender, &receiver}) {
+      first = untouched;
+      const Request* in = receive(first);
+      const Request* out = send(large);
+      work_alone(*worker);
+      EXPECT_EQ(outcome(in).error, Cause::kNone);
+      EXPECT_EQ(outcome(out).error, Cause::kNone);
+      EXPECT_TRUE(starts_with(first, large));
+    }
+  })
+      .join();
 }
 
 TEST_F(Race, AnOfferOlderThanTheSendersHistoryResetsAllOffers) {
@@ -224,12 +248,12 @@ TEST_F(Race, OffersThatAlwaysMissBecomeRareAndRecoverWhenTheyHit) {
 
   const Bytes medium = pattern(message::kEagerLimit + 1, 3);
   const std::uint64_t used = counter("offers_used");
-  for (int round = 0; round < 400; ++round) {
+  for (int round = 0; round < 10; ++round) {
     const Request* in = receive(first);
     send(medium);
     outcome(in);
   }
-  EXPECT_GT(counter("offers_used") - used, 100U);
+  EXPECT_GE(counter("offers_used") - used, 9U);
 }
 
 TEST_F(Race, AnUnmatchedSendIsCancelledWithoutTheReceiversHelp) {

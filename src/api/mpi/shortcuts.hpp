@@ -1,4 +1,4 @@
-// The commonest sends and receives, in about a hundred instructions each: contiguous host memory, an eager size, a
+// The commonest sends and receives, in under 200 instructions each: contiguous host memory, an eager size, a
 // named rank, and a process that calls MPI from one thread. Each returns false, having done nothing, for anything
 // else, wrong arguments included; the full function then runs.
 #pragma once

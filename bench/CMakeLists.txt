@@ -1,0 +1,10 @@
+# Each is a plain MPI program. The scripts here compile them for the peers too; `make bench` builds these copies.
+add_custom_target(benchmarks)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} EXCLUDE_FROM_ALL ${source})
+  set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(bench_${name} PRIVATE baton_mpi_abi)
+  add_dependencies(benchmarks bench_${name})
+endforeach()
