@@ -68,7 +68,7 @@ def checks() -> Iterator[Check]:
         for program in sorted((osu / "collective").iterdir()):
             if "barrier" in program.name:
                 yield Check(program, ranks, briefly, "Overall" if "ibarrier" in program.name else "Avg Latency")
-            else:
+            elif ranks > 2 or "neighbor" not in program.name:  # their grid needs three ranks
                 yield Check(program, ranks, validated, "Pass")
 
 

@@ -162,15 +162,16 @@ class ScheduledPlan final : public Plan {
   }
 
   message::Request* start() override {
-    phase_ = shared_ ? Phase::kGreeting : Phase::kMessages;
-    if (shared_) shared_->offer();
-    runner_.begin(shared_ ? shared_->greeting() : schedule_);
-    message::Request* request = team_->engine().start_external();
-    if (advance(*request, message::Effort::kTest) != message::Step::kFinished) {
-      team_->engine().add(os::make_ref<Run>(*this, *request));
-    }
-    return request;
+    begin();
+    return hand_to_engine();
   }
+
+  message::Request* start_or_leave_to_caller() override {
+    begin();
+    return !shared_ && runner_.is_nearly_done() ? nullptr : hand_to_engine();
+  }
+
+  bool test() override { return runner_.advance(message::Effort::kTest) == message::Step::kFinished; }
 
   void check() const override {
     if (runner_.error()) throw Error(*runner_.error());
@@ -193,6 +194,21 @@ class ScheduledPlan final : public Plan {
   [[nodiscard]] Ticket with_own_reduction(Ticket ticket) const {
     ticket.reduction = &reduction_;
     return ticket;
+  }
+
+  void begin() {
+    phase_ = shared_ ? Phase::kGreeting : Phase::kMessages;
+    if (shared_) shared_->offer();
+    runner_.begin(shared_ ? shared_->greeting() : schedule_);
+    runner_.advance(message::Effort::kTest);
+  }
+
+  message::Request* hand_to_engine() {
+    message::Request* request = team_->engine().start_external();
+    if (advance(*request, message::Effort::kTest) != message::Step::kFinished) {
+      team_->engine().add(os::make_ref<Run>(*this, *request));
+    }
+    return request;
   }
 
   message::Step advance(message::Request& request, message::Effort effort) {

@@ -23,7 +23,11 @@ class Plan : public os::Counted {
  public:
   // The caller releases the request. Not to be called while the previous start is unfinished.
   virtual message::Request* start() = 0;
-  // Once the request is done: throws what made it fail, if anything did.
+  // For a caller that polls anyway. Where no other rank needs anything more of this one, it spares the engine a task
+  // and returns null: the caller then asks test() between rounds of progress, and must keep the plan until it is true.
+  virtual message::Request* start_or_leave_to_caller() { return start(); }
+  virtual bool test() { return true; }
+  // Once it is done: throws what made it fail, if anything did.
   virtual void check() const = 0;
 };
 

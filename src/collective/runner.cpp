@@ -1,5 +1,7 @@
 #include "collective/runner.hpp"
 
+#include <algorithm>
+
 #include "message/engine.hpp"
 
 namespace baton::collective {
@@ -103,6 +105,13 @@ message::Step Runner::advance(message::Effort effort) noexcept {
     give_up({Cause::kNoMemory, "out of memory"});
   }
   return land_flights() ? message::Step::kFinished : stop(message::Step::kIdle);
+}
+
+bool Runner::is_nearly_done() const {
+  return std::all_of(next_, end_, [](const Step& step) {
+    return step.type != Step::Type::kSend && step.type != Step::Type::kReceive &&
+           step.buffer.bytes <= message::kEagerLimit;
+  });
 }
 
 void Runner::finish() {

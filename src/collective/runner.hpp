@@ -34,6 +34,9 @@ class Runner {
   // Runs all that remain, and throws the error if there is one.
   void finish();
 
+  // Whether all messages have started, and what remains is too little to be worth doing in the background.
+  [[nodiscard]] bool is_nearly_done() const;
+
   [[nodiscard]] const std::optional<Error>& error() const { return error_; }
   // Keeps the first.
   void note(const Error& error);

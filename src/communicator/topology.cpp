@@ -17,8 +17,7 @@ long power(long base, std::size_t exponent, long limit) {
   return result;
 }
 
-// Tries descending sequences of divisors in lexicographic order. Of two with the same spread, the one whose smallest
-// factor is larger wins, and otherwise the earlier.
+// Tries descending sequences of divisors. Of two with the same spread, the one whose small factors are larger wins.
 class FactorSearch {
  public:
   FactorSearch(int product, int count) : factors_(count, 1) {
@@ -34,11 +33,15 @@ class FactorSearch {
   std::vector<int> best;
 
  private:
+  [[nodiscard]] bool ends_higher() const {
+    return std::lexicographical_compare(best.rbegin(), best.rend(), factors_.rbegin(), factors_.rend());
+  }
+
   void extend(std::size_t index, int rest) {
     if (rest == 1) {
       std::fill(factors_.begin() + index, factors_.end(), 1);
       const int spread = factors_.front() - factors_.back();
-      if (best.empty() || spread < least_spread_ || (spread == least_spread_ && factors_.back() > best.back())) {
+      if (best.empty() || spread < least_spread_ || (spread == least_spread_ && ends_higher())) {
         least_spread_ = spread;
         best = factors_;
       }

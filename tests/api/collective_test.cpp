@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 
 #include <chrono>
+#include <cstring>
 #include <numeric>
 #include <thread>
 #include <vector>
@@ -308,6 +309,38 @@ TEST(Collectives, BadArgumentsAreNamed) {
   EXPECT_TRUE(
       is_error(MPI_Allgather(&value, 4, MPI_BYTE, data.data(), 2, MPI_BYTE, world), MPI_ERR_TRUNCATE, "4 bytes"));
   EXPECT_TRUE(is_error(MPI_Neighbor_allgather(&value, 1, MPI_INT, data.data(), 1, MPI_INT, world), MPI_ERR_TOPOLOGY));
+}
+
+TEST(Collectives, AVaryingBlockMayBeShortButNotLong) {
+  if (size() == 1) GTEST_SKIP();
+  return_errors();
+  const Ints ones(size(), 1);
+  const Ints twos(size(), 2);
+  const Ints starts = listed(size(), [](int i) { return 2 * i; });
+  const Ints out(2 * size(), 7);
+  Ints in(out.size(), -1);
+  const auto exchange = [&](const Ints& sent, const Ints& expected) {
+    return MPI_Alltoallv(out.data(), sent.data(), starts.data(), MPI_INT, in.data(), expected.data(), starts.data(),
+                         MPI_INT, MPI_COMM_WORLD);
+  };
+  const Ints long_for_others = listed(size(), [](int i) { return i == rank() ? 1 : 2; });
+  EXPECT_TRUE(is_error(exchange(long_for_others, ones), MPI_ERR_TRUNCATE, "sent 8 bytes"));
+  EXPECT_EQ(exchange(ones, twos), MPI_SUCCESS);
+  EXPECT_EQ(in, listed(2 * size(), [](int i) { return i % 2 == 0 ? 7 : -1; }));
+}
+
+// It needs 6 GiB, so it runs only when asked for.
+TEST(Collectives, DISABLED_ThreeGibibytesWithArgumentsThatFitAnInt) {
+  constexpr int kCount = 3 << 27;
+  std::vector<long> data(kCount, rank() + 1);
+  const auto all_are = [&](long value) {
+    return data[0] == value && std::memcmp(data.data(), &data[1], 8 * (kCount - 1L)) == 0;
+  };
+  MPI_Allreduce(MPI_IN_PLACE, data.data(), kCount, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  EXPECT_TRUE(all_are(size() * (size() + 1) / 2));
+  if (rank() == 0) std::memset(data.data(), 0, 8L * kCount);
+  MPI_Bcast(data.data(), kCount, MPI_LONG, 0, MPI_COMM_WORLD);
+  EXPECT_TRUE(all_are(0));
 }
 
 TEST(Collectives, RanksThatDisagreeAreToldOfBothCalls) {

@@ -26,6 +26,7 @@ TEST(Topology, DimsAreAsCloseAsPossible) {
   EXPECT_EQ(dims_for(6, {0, 3, 0}), Ints({2, 3, 1}));
   EXPECT_EQ(dims_for(72, {0, 0}), Ints({9, 8}));           // dealing out the primes gives 12 by 6
   EXPECT_EQ(dims_for(5040, Ints(3)), Ints({21, 16, 15}));  // 20, 18, 14 are as far apart
+  EXPECT_EQ(dims_for(98784, Ints(5)), Ints({14, 14, 9, 8, 7}));
   EXPECT_EQ(dims_for(12, Ints(5)), Ints({3, 2, 2, 1, 1}));
   EXPECT_EQ(dims_for(2147483647, {0, 0}), Ints({2147483647, 1}));
   EXPECT_EQ(dims_for(1, {}), Ints());

@@ -10,7 +10,16 @@ class CollectiveOperation final : public Operation {
   CollectiveOperation(Comm& comm, const Call& call, collective::Form form)
       : Operation(&comm), plan_(collective::plan(comm.team(), call, form)) {}
 
-  message::Request* start() override { return plan_->start(); }
+  message::Request* start() override { return plan_->start_or_leave_to_caller(); }
+  [[nodiscard]] bool done() const override {
+    return request() != nullptr ? request()->done() : !active() || plan_->test();
+  }
+
+  // Messages in flight may be writing into the plan.
+  [[nodiscard]] bool outlives_handle() override {
+    if (!done()) reject_on(scope(), MPI_ERR_REQUEST, "a collective operation cannot be freed while it is active");
+    return false;
+  }
 
   void finish(MPI_Status* status) override {
     set_empty_status(status);

@@ -66,6 +66,7 @@ bool SharedWork::accept() {
   Plot plot(Annex::of(team_.engine(), team_.peers()[0]), offers_[0].plot);
   if (std::any_of(offers_.begin(), offers_.end(), [](const Offer& offer) { return offer.willing == 0; })) return false;
   plot_.emplace(std::move(plot));
+  slices_left_ = team_.size();
   return true;
 }
 
@@ -83,12 +84,17 @@ message::Step SharedWork::advance(message::Effort effort) {
     if (failed) fail(Cause::kBuffer, "some rank's buffer could not be read or written");
     return message::Step::kFinished;
   }
-  if (tally.claimed.load(std::memory_order_relaxed) >= bytes_) return message::Step::kIdle;
+  if (slices_left_ == 0) return message::Step::kIdle;
   if (effort == message::Effort::kTest && another_rank_waits()) return message::Step::kPolling;
 
-  const std::size_t offset = tally.claimed.fetch_add(chunk_, std::memory_order_relaxed);
-  if (offset >= bytes_) return message::Step::kIdle;
-  const std::size_t bytes = std::min(chunk_, bytes_ - offset);
+  const int slice = (team_.rank() + slices_left_) % team_.size();
+  const auto start_of = [&](int index) { return cut_point(bytes_, reduction_.element_size, team_.size(), index); };
+  const std::size_t offset = start_of(slice) + tally.claimed[slice].fetch_add(chunk_, std::memory_order_relaxed);
+  if (offset >= start_of(slice + 1)) {
+    --slices_left_;
+    return message::Step::kProgressed;
+  }
+  const std::size_t bytes = std::min(chunk_, start_of(slice + 1) - offset);
   try {
     reduce_chunk(offset, bytes);
   } catch (const std::exception&) {

@@ -4,6 +4,7 @@
 // claims a chunk, reads all operands by cross-memory attach, folds them in rank order, and writes all results.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -43,7 +44,8 @@ class SharedWork {
     std::int32_t willing = 0;
   };
   struct Tally {
-    std::atomic<std::uint64_t> claimed;  // bytes
+    // Bytes, by slice of the vector. A rank starts on its own slice, which in a reduce-scatter is the result it keeps.
+    std::array<std::atomic<std::uint64_t>, kCrowdedDomain> claimed;
     std::atomic<std::uint64_t> finished;
     std::atomic<bool> failed;
   };
@@ -61,6 +63,7 @@ class SharedWork {
   Buffer sum_;
   Buffer operand_;
   std::optional<Plot> plot_;
+  int slices_left_ = 0;  // that may have unclaimed chunks
 };
 
 }  // namespace baton::collective
