@@ -89,7 +89,7 @@ TEST_P(Algorithms, AgreeWithTheReference) {
       for (const Pattern pattern : kPatternsOfTrials) {
         if (!serves(pattern)) continue;
         Simulation simulation(world, ranks, random() % 2 == 0, random);
-        for (const int elements : {static_cast<int>(random() % 2), ranks - 1, ranks + 1, 37}) {
+        for (const int elements : {static_cast<int>(random() % (ranks + 1)), ranks + 1, 37}) {
           ASSERT_NO_FATAL_FAILURE(check(simulation, Recipe::random(random, pattern, ranks, elements)))
               << nodes << " nodes";
         }

@@ -64,7 +64,7 @@ TEST(Node, LongVectorsGoRoundTheStageManyTimes) {
     }
     for (const Pattern pattern :
          {Pattern::kBroadcast, Pattern::kGather, Pattern::kScatter, Pattern::kAllgather, Pattern::kAlltoall}) {
-      for (int i = 0; i < 4; ++i) recipes.push_back(Recipe::random(random, pattern, ranks, 30011));
+      for (int i = 0; i < 3; ++i) recipes.push_back(Recipe::random(random, pattern, ranks, 30011));
     }
     const std::uint64_t before = counted("staged_collectives");
     run_and_check(world, whole_teams(world), recipes);

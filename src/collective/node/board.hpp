@@ -102,7 +102,7 @@ class Board {
   [[gnu::always_inline]] static void copy_own(const Buffer& from, const Buffer& to) {
     if (is_same_data(from, to)) return;
     if (!from.plain()) return datatype::copy(from, to, from.bytes);
-    get(from.base, to);
+    get(from.base, {to.base, from.bytes, to.layout, to.kind});
   }
 
   [[gnu::always_inline]] void for_others(auto action) const {
