@@ -149,6 +149,8 @@ class Engine {
     }
   }
   void wait(const Request& request);
+  // One round of progress by a thread of the library's own.
+  Step help();
   void add(os::Ref<Task> task);
   // Call after starting work on this many bytes that the program may not wait for soon.
   void expect_background_work(std::size_t bytes) {
@@ -182,6 +184,7 @@ class Engine {
   // Ranges lie in the segment of the allocator's job, and its other members can map them. Free one when all are done.
   transport::shm::SharedRange allocate_shared(std::size_t size) { return home().segment().allocate(size); }
   os::Mapping map_shared(PeerId allocator, transport::shm::SharedRange range);
+  const os::Descriptor& shared_file() { return home().segment().file(); }
   void free_shared(transport::shm::SharedRange range) { home().segment().free(range); }
 
  private:
@@ -254,7 +257,6 @@ class Engine {
   void release_abandoned();
 
   Step progress(Effort effort);
-  Step help();
   void note_work(Peer& peer);
   bool sleep(const std::function<bool()>& done);
   template <class Test>

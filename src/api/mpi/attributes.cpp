@@ -6,6 +6,7 @@
 #include "api/mpi/arguments.hpp"
 #include "api/mpi/error_codes.hpp"
 #include "api/mpi/runtime.hpp"
+#include "api/mpi/win.hpp"
 #include "message/engine.hpp"
 
 namespace baton::mpi {
@@ -117,10 +118,17 @@ void free_keyval(int& handle) {
   handle = MPI_KEYVAL_INVALID;
 }
 
+std::optional<void*> predefined_value(const Comm& /*comm*/, int key) {
+  int* value = predefined_attribute(key);
+  return value != nullptr ? std::optional<void*>(value) : std::nullopt;
+}
+std::optional<void*> predefined_value(const Win& win, int key) { return win.predefined_attribute(key); }
+std::optional<void*> predefined_value(const Datatype& /*type*/, int /*key*/) { return std::nullopt; }
+
 template <class Object>
 void get_attribute(const Object& object, int key, void*& value, int& found) {
-  int* predefined = Object::kKind == HandleKind::kComm ? predefined_attribute(key) : nullptr;
-  const auto result = predefined != nullptr ? predefined : object.attributes.get(resolve_keyval(key, Object::kKind));
+  std::optional<void*> result = predefined_value(object, key);
+  if (!result) result = object.attributes.get(resolve_keyval(key, Object::kKind));
   found = result ? 1 : 0;
   if (result) value = *result;
 }

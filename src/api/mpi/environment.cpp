@@ -1,21 +1,17 @@
 #include "api/mpi/environment.hpp"
 
-#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <bit>
 #include <cerrno>
 #include <climits>
-#include <cstdlib>
 #include <cstring>
-#include <unordered_set>
 
 #include "api/mpi/arguments.hpp"
 #include "api/mpi/runtime.hpp"
 #include "message/engine.hpp"
 #include "os/clock.hpp"
-#include "os/text.hpp"
 
 namespace baton::mpi {
 namespace {
@@ -54,40 +50,6 @@ double wtick() {
 
 // It means something only to a profiler that replaces it.
 void pcontrol(int /*level*/) {}
-
-// What MPI_Alloc_mem has handed out. Under object_lock, and never destroyed.
-std::unordered_set<void*>& allocations() {
-  static auto& instance = *new std::unordered_set<void*>;
-  return instance;
-}
-
-void alloc_mem(MPI_Aint size, const Info* info, void*& base) {
-  constexpr std::size_t kHugePage = 2 << 20;
-  const auto bytes = static_cast<std::size_t>(check_not_negative(MPI_ERR_ARG, size, "size"));
-  std::size_t alignment = bytes >= kHugePage ? kHugePage : os::kCacheLine;
-  if (const auto text = info != nullptr ? info->get("mpi_minimum_memory_alignment") : std::nullopt) {
-    const std::int64_t wanted = os::parse_integer(*text).value_or(0);
-    if (wanted <= 0 || !std::has_single_bit<std::uint64_t>(wanted)) {
-      reject(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is '{}', but must be a power of two", *text);
-    }
-    alignment = std::max<std::size_t>(alignment, wanted);
-  }
-  void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, bytes) != 0) reject(MPI_ERR_NO_MEM, "size is {}, which is too much", size);
-  if (bytes >= kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);  // other processes copy from huge pages faster
-  const os::Guard guard(object_lock);
-  allocations().insert(base = memory);
-}
-
-void free_mem(void* base) {
-  {
-    const os::Guard guard(object_lock);
-    if (allocations().erase(base) == 0 && base != nullptr) {
-      reject(MPI_ERR_BASE, "base is {}, which MPI_Alloc_mem did not give or has been freed", base);
-    }
-  }
-  std::free(base);
-}
 
 void abi_get_version(int& major, int& minor) {
 #ifdef MPI_ABI_VERSION

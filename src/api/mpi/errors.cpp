@@ -8,6 +8,7 @@
 #include "api/mpi/error_codes.hpp"
 #include "api/mpi/file.hpp"
 #include "api/mpi/runtime.hpp"
+#include "api/mpi/win.hpp"
 #include "bootstrap/job.hpp"
 
 namespace baton::mpi {
@@ -96,6 +97,8 @@ Failure current_failure() {
     return failure;
   } catch (const file::StorageError& error) {
     return {error_class_of_file(error.number()), error.what()};
+  } catch (const window::Misuse& misuse) {
+    return {error_class_of(misuse.mistake()), misuse.what()};
   } catch (const Error& error) {
     return {error_class_of(error.cause()), error.what()};
   } catch (const std::bad_alloc&) {

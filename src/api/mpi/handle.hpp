@@ -59,6 +59,10 @@ class HandleTable {
     if (slot < kSlotLimit) [[likely]] {
       return predefined_[slot];
     }
+    return find_made(handle);
+  }
+  // The same, sooner, for a kind that has no predefined objects.
+  [[nodiscard, gnu::always_inline]] Object* find_made(Handle handle) const {
     return static_cast<Object*>(made_.find(abi::index_of(Object::kKind, handle)));
   }
 

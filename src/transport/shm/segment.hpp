@@ -121,6 +121,7 @@ class Segment {
  public:
   Segment(os::Descriptor file, int members);
 
+  [[nodiscard]] const os::Descriptor& file() const { return file_; }
   [[nodiscard]] int members() const { return members_; }
   [[nodiscard]] Member& member(int index) const {
     return *reinterpret_cast<Member*>(mapping_.data() + kApart + index * member_stride_);

@@ -1,0 +1,253 @@
+// The three ways to synchronise a window: fences, post and start, and locks.
+#include <algorithm>
+#include <utility>
+
+#include "collective/collective.hpp"
+#include "message/engine.hpp"
+#include "window/window.hpp"
+
+namespace baton::window {
+namespace {
+
+constexpr std::uint32_t kCallsPerProgress = 256;
+constexpr std::uint32_t kCallsPerProgressIfCrowded = 16;
+
+}  // namespace
+
+// ---- The access epoch
+
+void Window::refuse_in_epoch() const {
+  const char* opener = epoch_ == Epoch::kStarted ? "MPI_Win_start"
+                       : epoch_ == Epoch::kLocks ? "MPI_Win_lock"
+                                                 : "MPI_Win_lock_all";
+  refuse(Mistake::kEpoch, "the epoch that {} began is still open", opener);
+}
+
+// A fence may begin an epoch that the program never uses, so any other can take its place. Under epoch_lock_.
+void Window::begin(Epoch epoch) {
+  if (epoch_ != Epoch::kNone && epoch_ != Epoch::kFence) refuse_in_epoch();
+  epoch_ = epoch;
+}
+
+void Window::require_no_epoch() const {
+  if (epoch_ != Epoch::kNone && epoch_ != Epoch::kFence) refuse_in_epoch();
+  if (completions_) refuse(Mistake::kEpoch, "the epoch that MPI_Win_post began is still open");
+}
+
+void Window::require_access(Target& target) {
+  const Hold hold = target.hold;
+  if (hold >= Hold::kPosted) return;  // by another thread, just now
+  if (hold == Hold::kStarted) {
+    engine().wait(*target.post);
+    target.hold = Hold::kPosted;
+    return;
+  }
+  if (epoch_ == Epoch::kStarted) refuse(Mistake::kEpoch, "rank {} is not in the group of MPI_Win_start", target.rank);
+  if (epoch_ == Epoch::kLocks) refuse(Mistake::kEpoch, "rank {} has not been locked", target.rank);
+  refuse(Mistake::kEpoch,
+         "no epoch is open: call MPI_Win_fence, MPI_Win_start, MPI_Win_lock or MPI_Win_lock_all first");
+}
+
+void Window::complete_all(Completion completion) {
+  if (uses_couriers_) {
+    std::vector<Courier*> couriers;
+    {
+      const std::lock_guard lock(meeting_);
+      for (const auto& target : targets_.all()) couriers.push_back(&target->courier);
+    }
+    if (completion == Completion::kAtTarget) std::ranges::for_each(couriers, &Courier::ask_to_confirm);
+    std::ranges::for_each(couriers, &Courier::await);
+  }
+  if (completion == Completion::kAtTarget) order_memory();
+}
+
+void Window::make_progress_now_and_then() {
+  if (try_skip_progress()) return;
+  calls_before_progress_ = engine().crowded() ? kCallsPerProgressIfCrowded : kCallsPerProgress;
+  engine().poll();
+}
+
+// ---- Fences
+
+void Window::fence(bool ends_epoch, bool begins_epoch) {
+  require_no_epoch();
+  complete_all(Completion::kAtTarget);
+  if (ends_epoch || begins_epoch) collective::barrier(comm_.team(), "MPI_Win_fence");
+  epoch_ = begins_epoch ? Epoch::kFence : Epoch::kNone;
+}
+
+// ---- Post and start. An origin waits for a target's post only when it first accesses that target.
+
+std::vector<int> Window::ranks_of(const communicator::Group& members) const {
+  std::vector<int> ranks(members.size());
+  for (int member = 0; member < members.size(); ++member) {
+    ranks[member] = comm_.rank_of(members.peer(member));
+    if (ranks[member] == communicator::kNoRank) {
+      refuse(Mistake::kGroup, "rank {} of group is not a member of the window", member);
+    }
+  }
+  return ranks;
+}
+
+void Window::signal(int rank, std::int32_t tag) { dispatch(engine(), {context(), tag, comm_.peer(rank)}, {}); }
+
+message::Request* Window::expect_signal(int rank, std::int32_t tag) {
+  return engine().start_receive({context(), tag, comm_.peer(rank)}, {});
+}
+
+void Window::post(const communicator::Group& origins, bool checked) {
+  const std::vector<int> ranks = ranks_of(origins);
+  const os::Guard guard(epoch_lock_);
+  if (completions_) refuse(Mistake::kEpoch, "the epoch that MPI_Win_post began is still open");
+  completions_.emplace();
+  for (const int rank : ranks) {
+    if (checked) signal(rank, kPostTag);
+    completions_->push_back(expect_signal(rank, kCompleteTag));
+  }
+}
+
+void Window::start(const communicator::Group& targets, bool checked) {
+  std::vector<Target*> started;
+  for (const int rank : ranks_of(targets)) started.push_back(&target(rank));
+  const os::Guard guard(epoch_lock_);
+  begin(Epoch::kStarted);
+  started_ = std::move(started);
+  for (Target* other : started_) {
+    if (checked) other->post = expect_signal(other->rank, kPostTag);
+    other->hold = checked ? Hold::kStarted : Hold::kPosted;
+  }
+}
+
+void Window::complete() {
+  if (epoch_ != Epoch::kStarted) refuse(Mistake::kEpoch, "MPI_Win_start has not been called");
+  complete_all(Completion::kAtTarget);
+  for (const Target* other : started_) signal(other->rank, kCompleteTag);
+  for (Target* other : started_) {
+    if (other->post != nullptr) {
+      engine().wait(*other->post);
+      engine().release(std::exchange(other->post, nullptr));
+    }
+    other->hold = Hold::kNone;
+  }
+  const os::Guard guard(epoch_lock_);
+  epoch_ = Epoch::kNone;
+}
+
+bool Window::end_exposure(bool wait) {
+  if (!completions_) refuse(Mistake::kEpoch, "MPI_Win_post has not been called");
+  const auto ended = [&] {
+    for (; !completions_->empty() && completions_->back()->done(); completions_->pop_back()) {
+      engine().release(completions_->back());
+    }
+    return completions_->empty();
+  };
+  if (wait) {
+    engine().wait_until(ended);
+  } else if (!engine().test(ended)) {
+    return false;
+  }
+  const os::Guard guard(epoch_lock_);
+  completions_.reset();
+  return true;
+}
+
+// ---- Locks
+
+bool Window::try_lock_one(Target& target, LockMode mode) {
+  return target.seat != nullptr ? locks_.try_lock(*target.seat, mode) : target.courier.try_lock(mode);
+}
+
+void Window::unlock_one(Target& target, LockMode mode) {
+  if (target.seat != nullptr) return Locks::unlock(*target.seat, mode);
+  target.courier.unlock(mode);
+}
+
+void Window::lock(int rank, LockMode mode, bool checked) {
+  Target& other = target(rank);
+  {
+    const os::Guard guard(epoch_lock_);
+    if (epoch_ != Epoch::kLocks) begin(Epoch::kLocks);
+    if (other.hold != Hold::kNone) refuse(Mistake::kEpoch, "rank {} is locked already", rank);
+    other.hold = Hold::kLocking;
+    ++locks_held_;
+  }
+  if (checked && other.seat != nullptr) {
+    locks_.lock(engine(), *other.seat, mode);
+  } else if (checked) {
+    retry(engine(), [&] { return other.courier.try_lock(mode); });
+  }
+  other.hold = !checked ? Hold::kUnchecked : mode == LockMode::kShared ? Hold::kShared : Hold::kExclusive;
+}
+
+void Window::unlock(int rank) {
+  Target& other = target(rank);
+  const Hold hold = other.hold;
+  if (epoch_ == Epoch::kLockAll) refuse(Mistake::kEpoch, "the epoch of MPI_Win_lock_all ends with MPI_Win_unlock_all");
+  if (hold < Hold::kShared) refuse(Mistake::kEpoch, "rank {} has not been locked", rank);
+  if (uses_couriers_) other.courier.flush();
+  if (hold == Hold::kUnchecked) {
+    order_memory();
+  } else {
+    unlock_one(other, hold == Hold::kShared ? LockMode::kShared : LockMode::kExclusive);
+  }
+  {
+    const os::Guard guard(epoch_lock_);
+    other.hold = Hold::kNone;
+    if (--locks_held_ == 0) epoch_ = Epoch::kNone;
+  }
+  make_progress_now_and_then();
+}
+
+// All or none, for ranks that have no Hall in common.
+bool Window::try_lock_each() {
+  int locked = 0;
+  while (locked < comm_.size() && try_lock_one(target(locked), LockMode::kShared)) ++locked;
+  if (locked == comm_.size()) return true;
+  unlock_first(locked);
+  return false;
+}
+
+void Window::unlock_first(int count) {
+  for (int rank = 0; rank < count; ++rank) unlock_one(target(rank), LockMode::kShared);
+}
+
+void Window::lock_all(bool checked) {
+  {
+    const os::Guard guard(epoch_lock_);
+    begin(Epoch::kLockAll);
+    all_checked_ = checked;
+  }
+  if (!checked) return;
+  if (distant_) return retry(engine(), [&] { return try_lock_each(); });
+  locks_.lock_all(engine());
+}
+
+void Window::unlock_all() {
+  if (epoch_ != Epoch::kLockAll) refuse(Mistake::kEpoch, "MPI_Win_lock_all has not been called");
+  complete_all(Completion::kAtTarget);
+  if (all_checked_ && distant_) {
+    unlock_first(comm_.size());
+  } else if (all_checked_) {
+    locks_.unlock_all();
+  }
+  epoch_ = Epoch::kNone;
+  make_progress_now_and_then();
+}
+
+void Window::flush(std::optional<int> rank, Completion completion) {
+  if (epoch_ != Epoch::kLocks && epoch_ != Epoch::kLockAll) {
+    refuse(Mistake::kEpoch, "a flush needs an epoch that MPI_Win_lock or MPI_Win_lock_all began");
+  }
+  if (rank) {
+    Target& other = target(*rank);
+    if (!is_passive(other)) refuse(Mistake::kEpoch, "rank {} has not been locked", *rank);
+    if (uses_couriers_ && completion == Completion::kAtTarget) other.courier.ask_to_confirm();
+    if (uses_couriers_) other.courier.await();
+    order_memory();
+  } else {
+    complete_all(completion);
+  }
+  make_progress_now_and_then();
+}
+
+}  // namespace baton::window
