@@ -1,6 +1,7 @@
 // Takes a call down its route.
 #include "collective/collective.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <memory>
 #include <utility>
@@ -154,6 +155,7 @@ class ScheduledPlan final : public Plan {
         runner_(team, with_own_reduction(ticket_for(team, call, form)), schedule_.resource()) {
     record_call(schedule_, team, call, route);
     for (const Step& step : schedule_.steps()) {
+      bytes_moved_ += step.buffer.bytes;
       for (const datatype::Layout* layout : {step.buffer.layout, step.left.layout}) {
         if (layout != nullptr && (layouts_.empty() || layouts_.back().get() != layout)) layouts_.emplace_back(layout);
       }
@@ -207,6 +209,7 @@ class ScheduledPlan final : public Plan {
     message::Request* request = team_->engine().start_external();
     if (advance(*request, message::Effort::kTest) != message::Step::kFinished) {
       team_->engine().add(os::make_ref<Run>(*this, *request));
+      team_->engine().expect_background_work(bytes_moved_);
     }
     return request;
   }
@@ -242,6 +245,7 @@ class ScheduledPlan final : public Plan {
   Schedule schedule_;
   Runner runner_;
   std::unique_ptr<SharedWork> shared_;
+  std::size_t bytes_moved_ = 0;
   Phase phase_ = Phase::kMessages;
 };
 
