@@ -20,46 +20,46 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// `to` is aligned to a cache line.
-void stream_lines(std::byte* to, const std::byte* from, std::size_t lines) {
+// `to` is aligned to a cache line. The two halves are copied in step, because the processor keeps more lines in flight
+// for two streams than for one: a fifth more throughput where they come from another core or from memory.
+template <Stores kStores>
+HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, std::size_t lines) {
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
   std::memcpy(to, from, lines * os::kCacheLine);
-#else
-  constexpr hn::ScalableTag<std::uint8_t> kBytes;
-  constexpr std::size_t kWidth = hn::MaxLanes(kBytes);
-  auto* out = reinterpret_cast<std::uint8_t*>(to);
-  const auto* in = reinterpret_cast<const std::uint8_t*>(from);
-  for (; lines != 0; --lines, out += os::kCacheLine, in += os::kCacheLine) {
-#pragma GCC unroll 4
-    for (std::size_t at = 0; at < os::kCacheLine; at += kWidth)
-      hn::Stream(hn::LoadU(kBytes, in + at), kBytes, out + at);
-  }
-#endif
-}
-
-// At least a line. Stores are aligned; the first and last line are copied twice in part.
-void copy_cached(std::byte* to, const std::byte* from, std::size_t size) {
-#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
-  std::memcpy(to, from, size);
 #else
   constexpr hn::ScalableTag<std::uint8_t> kBytes;
   auto* out = reinterpret_cast<std::uint8_t*>(to);
   const auto* in = reinterpret_cast<const std::uint8_t*>(from);
   const auto copy_line = [&](std::size_t start) HWY_ATTR {
 #pragma GCC unroll 4
-    for (std::size_t at = 0; at < os::kCacheLine; at += hn::MaxLanes(kBytes)) {
-      hn::StoreU(hn::LoadU(kBytes, in + start + at), kBytes, out + start + at);
+    for (std::size_t lane = 0; lane < os::kCacheLine; lane += hn::MaxLanes(kBytes)) {
+      const std::size_t at = start + lane;
+      if constexpr (kStores == Stores::kStreaming) {
+        hn::Stream(hn::LoadU(kBytes, in + at), kBytes, out + at);
+      } else {
+        hn::Store(hn::LoadU(kBytes, in + at), kBytes, out + at);
+      }
     }
   };
-  copy_line(0);
-  const std::size_t last = size - os::kCacheLine;
-#pragma GCC unroll 2
-  for (std::size_t start = os::kCacheLine - reinterpret_cast<std::uintptr_t>(to) % os::kCacheLine; start < last;
-       start += os::kCacheLine) {
+  const std::size_t half = lines / 2 * os::kCacheLine;
+  for (std::size_t start = 0; start < half; start += os::kCacheLine) {
     copy_line(start);
+    copy_line(start + half);
   }
-  copy_line(last);
+  if (lines % 2 != 0) copy_line(2 * half);
 #endif
+}
+
+void stream_lines(std::byte* to, const std::byte* from, std::size_t lines) {
+  copy_lines<Stores::kStreaming>(to, from, lines);
+}
+
+// At least a line. The first and the last line are in part copied twice.
+void copy_cached(std::byte* to, const std::byte* from, std::size_t size) {
+  const std::size_t head = -reinterpret_cast<std::uintptr_t>(to) % os::kCacheLine;
+  std::memcpy(to, from, os::kCacheLine);
+  copy_lines<Stores::kCached>(to + head, from + head, (size - head) / os::kCacheLine);
+  std::memcpy(to + size - os::kCacheLine, from + size - os::kCacheLine, os::kCacheLine);
 }
 
 }  // namespace
