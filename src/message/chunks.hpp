@@ -10,9 +10,6 @@
 
 namespace baton::message {
 
-// Transfers further back wait their turn, so that a poll costs the same however many there are.
-inline constexpr int kTransfersServedAtOnce = 8;
-
 // What to tell the peer so that it can copy directly to or from a buffer, or 0.
 inline std::uint64_t direct_address(const datatype::Buffer& buffer) {
   if (buffer.kind == memory::Kind::kDevice) return kOnDevice;
@@ -59,16 +56,26 @@ ByteRange copy_chunk(Request& request, transport::shm::Channel& channel, os::Loc
   return {};
 }
 
-// Serves the oldest transfers until one gets somewhere.
+// Serves the oldest transfers until one gets somewhere. So that a poll costs the same however many there are, those
+// behind the first few get a look only once in many idle rounds, which `idle_rounds` counts.
 template <class Serve>
-Step serve_oldest(const RequestQueue& moving, Serve serve) {
+Step serve_oldest(const RequestQueue& moving, std::uint8_t& idle_rounds, Serve serve) {
+  constexpr int kAlwaysServed = 8;
+  constexpr std::uint8_t kIdleRoundsPerSweep = 64;
   Step overall = Step::kIdle;
-  Request* request = moving.front();
-  for (int count = 0; request != nullptr && count < kTransfersServedAtOnce; ++count) {
+  int count = 0;
+  for (Request* request = moving.front(); request != nullptr; request = moving.after(*request)) {
+    if (count++ == kAlwaysServed && idle_rounds < kIdleRoundsPerSweep) {
+      ++idle_rounds;
+      return Step::kPolling;
+    }
     overall = std::max(overall, request->transfer.copying ? Step::kPolling : serve(*request));
-    if (overall == Step::kProgressed) break;
-    request = moving.after(*request);
+    if (overall == Step::kProgressed) {
+      if (count <= kAlwaysServed) idle_rounds = 0;
+      return overall;
+    }
   }
+  idle_rounds = 0;
   return overall;
 }
 

@@ -48,9 +48,11 @@ class Directory {
     for (std::size_t index = 0, count = groups_.size(); index < count; ++index) visit(*groups_[index]);
   }
   void wake(PeerId id) const { route(id).port->wake(member(id)); }
-  void count_waiting(int change) const {
+  [[nodiscard]] std::size_t group_count() const { return groups_.size(); }
+  // In that many of the oldest groups.
+  void count_waiting(int change, std::size_t groups) const {
     const os::Section section;
-    for_each_group([&](Group& group) { group.port.count_waiting(change); });
+    for (std::size_t index = 0; index < groups; ++index) groups_[index]->port.count_waiting(change);
   }
 
  private:

@@ -121,8 +121,8 @@ class Engine {
 
   // ---- Progress
 
-  // One round of progress, by a caller that has other things to do.
-  void poll();
+  // One round of progress, by a caller that has other things to do. Returns whether anything happened.
+  bool poll();
   // Whether `done()` holds now or after one such round.
   template <class Done>
   bool test(Done done) {
@@ -191,13 +191,16 @@ class Engine {
   // Tells peers, for its lifetime, that they can count on this process to work on transfers.
   class Presence {
    public:
-    explicit Presence(Engine& engine) : engine_(engine) { engine_.directory_.count_waiting(1); }
+    explicit Presence(Engine& engine) : directory_(engine.directory_), groups_(directory_.group_count()) {
+      directory_.count_waiting(1, groups_);
+    }
     Presence(const Presence&) = delete;
     Presence& operator=(const Presence&) = delete;
-    ~Presence() { engine_.directory_.count_waiting(-1); }
+    ~Presence() { directory_.count_waiting(-1, groups_); }
 
    private:
-    Engine& engine_;
+    const Directory& directory_;
+    std::size_t groups_;  // more may attach meanwhile
   };
 
   // Smaller transfers take no longer than one of the helper thread's naps.

@@ -44,8 +44,10 @@ Step Engine::progress(Effort effort) {
 }
 
 // A program that spins on a test would otherwise keep the core from the very rank that it is waiting for.
-void Engine::poll() {
-  if (progress(Effort::kTest) != Step::kProgressed && crowded_) sched_yield();
+bool Engine::poll() {
+  if (progress(Effort::kTest) == Step::kProgressed) return true;
+  if (crowded_) sched_yield();
+  return false;
 }
 
 Step Engine::help() {
@@ -139,7 +141,9 @@ void Engine::drain() {
     return request->is(Request::State::kQueued) || request->is(Request::State::kAnnounced);
   };
   wait_until([&] {
-    if (any_watched_peer([](Peer& other) -> bool { return other.busy; })) return false;
+    if (any_watched_peer(
+            [](Peer& other) { return other.sender.busy() || other.receiver.moving() || !other.outbox.empty(); }))
+      return false;
     const os::Guard guard(lock_);
     return std::none_of(abandoned_.begin(), abandoned_.end(), unsent);
   });

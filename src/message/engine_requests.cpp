@@ -23,8 +23,8 @@ Request* Engine::post_send(const Label& label, const datatype::Buffer& buffer, S
   request.mode = mode;
   const os::Hold hold(to.lock);
   to.catch_up_for_devices(buffer);
-  if (to.shortcuts_taken++ == 0 && buffer.bytes <= kEagerLimit)
-    to.read_packets();  // else it would never hear kThrottle
+  // A rank that only sends must still hear kThrottle and kResume.
+  if ((to.shortcuts_taken++ == 0 || to.sender.throttled()) && buffer.bytes <= kEagerLimit) to.read_packets();
   to.sender.start(request);
   note_work(to);
   return &request;
@@ -117,7 +117,7 @@ Request* Engine::start_external() {
 
 void Engine::finish_external(Request& request) {
   request.finish();
-  wake_other_threads();
+  wake(self());  // the caller may be a thread that the engine has never seen
 }
 
 void Engine::cancel(Request& request) {

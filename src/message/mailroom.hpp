@@ -16,12 +16,12 @@ class Mailroom {
 
   // These two need no lock.
   [[nodiscard]] bool has_wildcards() const { return has_wildcards_; }
-  [[nodiscard]] std::uint64_t wildcards_ever_posted() const { return ever_posted_; }
+  [[nodiscard]] std::uint64_t wildcards_ever_posted() const { return ever_posted_.load(std::memory_order_acquire); }
 
   void add_wildcard(Request& receive) {
     wildcards_.add(receive);
     has_wildcards_ = true;
-    ever_posted_ = wildcards_.ever_posted();
+    ever_posted_.store(wildcards_.ever_posted(), std::memory_order_release);  // publishes has_wildcards_
   }
   void remove_wildcard(Request& receive) {
     wildcards_.remove(receive);
@@ -35,7 +35,7 @@ class Mailroom {
  private:
   PostedReceives wildcards_;
   alignas(os::kCacheLine) os::Relaxed<bool> has_wildcards_;
-  os::Relaxed<std::uint64_t> ever_posted_;
+  std::atomic<std::uint64_t> ever_posted_{0};
 };
 
 }  // namespace baton::message

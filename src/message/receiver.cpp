@@ -6,8 +6,10 @@
 namespace baton::message {
 namespace {
 
-using Fate = OfferBackoff::Fate;
 using Type = os::Setting::Type;
+
+// Beside a message this long an offer costs under 1%, so one is worth making even if few are used.
+constexpr std::size_t kAlwaysWorthOffering = 256 << 10;
 
 os::Setting speculation("BATON_SPECULATION", Type::kSwitch, "on",
                         "Offer a large nonblocking receive's buffer to its sender before the message is sent.");
@@ -32,8 +34,10 @@ bool Receiver::match_unexpected(Request& receive) {
 
 bool Receiver::post_and_offer(Request& receive) {
   if (unexpected_count_ != 0 && match_unexpected(receive)) return true;
+  // In this order: a wildcard that another thread posts meanwhile is then either seen as a rival or ranked later.
+  receive.wildcards_before = mailroom_.wildcards_ever_posted();
   std::optional<Offer> offer = may_offer(receive) ? offerer_.offer(receive) : std::nullopt;
-  enqueue(receive);
+  posted_.add(receive);
   if (!offer) return false;
   offer->destination = destination_for(receive, receive.buffer.bytes, true);
   outbox_.post_body(kOffer, *offer);
@@ -81,27 +85,39 @@ Receiver::Taken Receiver::take_other_envelope(const transport::Packet& packet, R
       settle();
     } else if (only_expected) {
       return Taken::kNo;
-    } else {
+    } else if (!take_in_buffered(envelope)) {
       mailroom_.unexpected.add(envelope, unexpected_count_);
     }
   }
   offerer_.count_envelope();
   if (receive != nullptr) begin(*receive, envelope);
-  if (receive == nullptr || throttling_) enforce_budget();
+  if (receive == nullptr) enforce_budget();
   return receive != nullptr ? Taken::kMatched : Taken::kPutAside;
+}
+
+// Does for the sender what its blocks could not, so that its send finishes with no receive posted.
+bool Receiver::take_in_buffered(const Envelope& envelope) {
+  if (envelope.type != kAnnounce) return false;
+  const auto announce = read_body<Announce>(envelope.payload);
+  if (!announce.buffered || throttling_ || !channel_.cross_memory().works()) return false;
+  std::vector<std::byte> data(announce.size);
+  if (!channel_.cross_memory().read(announce.address, data)) return false;
+  if (envelope.settle()) {
+    mailroom_.unexpected.add({envelope.label, kEager, data, nullptr}, unexpected_count_);
+    outbox_.post_body(kAccept, Accept{announce.send, {}});
+  }
+  envelope.release();
+  return true;
 }
 
 void Receiver::remove_matched(Request& receive, const Envelope& envelope) {
   if (receive.label.peer == kAnyPeer) return mailroom_.remove_wildcard(receive);
   posted_.remove(receive);
-  const bool large = envelope.outcome().bytes > kEagerLimit;
-  if (receive.offer_slot == Request::kNotOffered) {
-    if (large) backoff_.note_large_message(receive.label.tag);
-    return;
-  }
-  offerer_.spend(receive);
-  const bool used = envelope.paired();
-  backoff_.note(receive.label.tag, used ? Fate::kUsed : large ? Fate::kTooLate : Fate::kNoLargeMessage);
+  const bool offered = receive.offer_slot != Request::kNotOffered;
+  const bool used = offered && envelope.paired();
+  const bool worth_it = used || envelope.outcome().bytes >= kAlwaysWorthOffering;
+  if (offered || worth_it) backoff_.note(receive.label.tag, worth_it);
+  if (offered) offerer_.spend(receive);
   if (used) offers_used.add();
 }
 
@@ -115,6 +131,7 @@ void Receiver::enforce_budget() {
 }
 
 void Receiver::begin(Request& receive, const Envelope& envelope) {
+  if (throttling_) enforce_budget();
   receive.outcome.peer = peer_;
   receive.outcome.tag = envelope.label.tag;
   if (envelope.type == kEager) return finish_whole(receive, envelope.payload);
@@ -130,7 +147,7 @@ void Receiver::cancel(Request& receive) {
   if (!receive.is(Request::State::kPosted)) return;
   if (receive.offer_slot != Request::kNotOffered) {
     if (!offerer_.cancel(receive)) return;
-    backoff_.note(receive.label.tag, Fate::kNoLargeMessage);
+    backoff_.note(receive.label.tag, false);
     outbox_.post(kWithdraw);
   }
   posted_.remove(receive);

@@ -42,7 +42,9 @@ class Receiver {
         requests_(requests),
         offerer_(channel.own_offers()) {}
 
-  [[nodiscard]] bool busy() const { return !moving_.empty(); }
+  [[nodiscard]] bool moving() const { return !moving_.empty(); }
+  // A throttle ends in advance(), if it is other peers' messages that drain.
+  [[nodiscard]] bool busy() const { return moving() || throttling_; }
 
   // A hint, which needs no lock.
   [[nodiscard]] bool has_unexpected() const { return unexpected_count_ != 0; }
@@ -101,6 +103,7 @@ class Receiver {
   bool match_unexpected(Request& receive);
   bool may_offer(const Request& receive);
   Taken take_other_envelope(const transport::Packet& packet, Request* named, bool only_expected);
+  bool take_in_buffered(const Envelope& envelope);
   void remove_matched(Request& receive, const Envelope& envelope);
   void enforce_budget();
 
@@ -115,6 +118,7 @@ class Receiver {
   PeerId peer_;
   bool crowded_;
   bool throttling_ = false;
+  std::uint8_t idle_rounds_ = 0;
   os::Relaxed<std::size_t> unexpected_count_;  // written under the mailroom's lock; raised only under this peer's
   transport::shm::Channel& channel_;
   Mailroom& mailroom_;

@@ -80,8 +80,9 @@ void Receiver::take(const transport::Packet& packet) {
 }
 
 Step Receiver::advance(Effort effort, os::Lock& held) {
+  if (throttling_) enforce_budget();
   if (effort != Effort::kWait) timed_since_ = 0;
-  return serve_oldest(moving_, [&](Request& receive) { return serve(receive, effort, held); });
+  return serve_oldest(moving_, idle_rounds_, [&](Request& receive) { return serve(receive, effort, held); });
 }
 
 Step Receiver::serve(Request& receive, Effort effort, os::Lock& held) {

@@ -46,8 +46,12 @@ bool Sender::transmit_queued() {
 }
 
 bool Sender::transmit(Request& send) {
-  if (send.buffer.bytes > kEagerLimit || send.mode == SendMode::kSynchronous || throttled_) return announce(send);
-  if (!transmit_eager(send.label, send.buffer)) return false;
+  if (send.buffer.bytes > kEagerLimit || send.mode == SendMode::kSynchronous || throttled_)
+    return announce(send, false);
+  if (!transmit_eager(send.label, send.buffer)) {
+    return channel_.starved_of(send.buffer.bytes) && send.buffer.plain() && channel_.cross_memory().works() &&
+           announce(send, true);
+  }
   queued_.remove(send);
   send.finish();
   return true;
@@ -55,7 +59,7 @@ bool Sender::transmit(Request& send) {
 
 void Sender::spend_offer() { pairer_.pair_last(); }
 
-bool Sender::announce(Request& send) {
+bool Sender::announce(Request& send, bool buffered) {
   struct {
     Announce body;
     std::array<std::byte, kCarriedLimit> carried;
@@ -67,7 +71,7 @@ bool Sender::announce(Request& send) {
 
   transport::shm::ClaimPool& claims = channel_.port().claims();
   const std::uint32_t claim = claims.open();
-  packet.body = {send.buffer.bytes, direct_address(send.buffer), send.index, claim};
+  packet.body = {send.buffer.bytes, direct_address(send.buffer), send.index, claim, buffered};
   if (!channel_.try_send({kAnnounce, send.label.tag, send.label.context}, payload)) {
     claims.put_back(claim);
     return false;
@@ -155,7 +159,7 @@ void Sender::cancel(Request& send) {
 Step Sender::advance(Effort effort, os::Lock& held) {
   if (transmit_queued()) return Step::kProgressed;
   staging_stalled_ = false;
-  return serve_oldest(moving_, [&](Request& send) { return serve(send, effort, held); });
+  return serve_oldest(moving_, idle_rounds_, [&](Request& send) { return serve(send, effort, held); });
 }
 
 Request& Sender::send_named(std::uint32_t index) {

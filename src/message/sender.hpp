@@ -15,6 +15,7 @@ class Sender {
       : channel_(channel), outbox_(outbox), devices_(devices), requests_(requests), pairer_(channel.offers_of_peer()) {}
 
   [[nodiscard]] bool busy() const { return !queued_.empty() || !moving_.empty(); }
+  [[nodiscard]] bool throttled() const { return throttled_; }
   // Whether it is held up by a full channel.
   [[nodiscard]] bool wants_room() const { return !queued_.empty() || staging_stalled_; }
 
@@ -41,7 +42,7 @@ class Sender {
   void spend_offer();
   bool transmit_queued();
   bool transmit(Request& send);
-  bool announce(Request& send);
+  bool announce(Request& send, bool buffered);
   void take_offer(const Offer& offer);
   void pair(Request& send, const Offer& offer);
   void begin(Request& send, const Destination& destination);
@@ -51,7 +52,7 @@ class Sender {
   Step serve(Request& send, Effort effort, os::Lock& held);
   bool should_write(const Request& send, Effort effort);
   Step stage(Request& send);
-  bool stage_piece(Request& send, ByteRange& owed);
+  bool stage_piece(Request& send, ByteRange& owed, std::uint64_t piece);
 
   transport::shm::Channel& channel_;
   Outbox& outbox_;
@@ -60,6 +61,7 @@ class Sender {
   RequestQueue queued_;
   RequestQueue moving_;
   bool throttled_ = false;
+  std::uint8_t idle_rounds_ = 0;
   bool staging_stalled_ = false;
   Pairer pairer_;
 };

@@ -11,6 +11,8 @@ namespace {
 constexpr std::uint64_t kLeastHandedOverIfCheap = 128 << 10;
 constexpr std::uint64_t kLeastHandedOverIfDear = 1280 << 10;
 
+constexpr std::uint64_t kSmallestPiece = 1 << 10;
+
 os::Counter written("bytes_written_directly", "Bytes that this rank, as sender, wrote into a receiver's buffer.");
 os::Counter staged("bytes_staged", "Bytes of large messages that this rank sent through shared blocks.");
 
@@ -63,20 +65,21 @@ bool Sender::should_write(const Request& send, Effort effort) {
 // It claims only what it can send at once, so that a sender that leaves holds back nothing the receiver could read.
 Step Sender::stage(Request& send) {
   Transfer& transfer = send.transfer;
-  const std::uint64_t piece = piece_size(transfer);
+  std::uint64_t piece = piece_size(transfer);
+  while (piece > kSmallestPiece && channel_.starved_of(std::min(piece, transfer.total))) piece /= 4;
   ByteRange& owed = transfer.owed[transfer.owed[1].empty() ? 0 : 1];
   if (owed.empty() && channel_.has_room(std::min(piece, transfer.total))) {
     owed = claim_chunk(transfer, piece);
     if (owed.empty()) return Step::kProgressed;
   }
-  if (!owed.empty() && stage_piece(send, owed)) return Step::kProgressed;
+  if (!owed.empty() && stage_piece(send, owed, piece)) return Step::kProgressed;
   staging_stalled_ = true;
   return Step::kIdle;
 }
 
-bool Sender::stage_piece(Request& send, ByteRange& owed) {
+bool Sender::stage_piece(Request& send, ByteRange& owed, std::uint64_t piece) {
   Transfer& transfer = send.transfer;
-  const std::uint64_t size = std::min(owed.size(), piece_size(transfer));
+  const std::uint64_t size = std::min(owed.size(), piece);
   const bool streaming =
       transfer.method == CopyMethod::kDirect ? channel_.sharing_is_dear() : transfer.method == CopyMethod::kStreaming;
   try {

@@ -163,18 +163,10 @@ class OfferBackoff {
     return false;
   }
 
-  enum class Fate : std::uint8_t { kUsed, kTooLate, kNoLargeMessage };
-  void note(std::int32_t tag, Fate fate) {
+  void note(std::int32_t tag, bool used) {
     Entry& entry = entry_for(tag);
-    const bool used = fate == Fate::kUsed;
-    entry.for_want_of_large = fate == Fate::kNoLargeMessage;
     entry.misses = used ? 0 : std::min<std::uint16_t>(entry.misses + 1, kForgiven + kLongestSkipBits);
     entry.to_skip = entry.misses > kForgiven ? 1 << (entry.misses - kForgiven) : 0;
-  }
-
-  // A large message has met a receive that was not offered.
-  void note_large_message(std::int32_t tag) {
-    if (entry_for(tag).for_want_of_large) entry_for(tag) = {};
   }
 
  private:
@@ -184,7 +176,6 @@ class OfferBackoff {
   struct Entry {
     std::uint16_t misses = 0;  // in a row
     std::uint16_t to_skip = 0;
-    bool for_want_of_large = false;  // why the last offer missed
   };
 
   Entry& entry_for(std::int32_t tag) { return entries_[static_cast<std::uint32_t>(tag) * 0x9e3779b1 >> 28]; }

@@ -31,6 +31,7 @@ void UnexpectedMessages::for_indexes(unsigned which, Visit visit) {
 }
 
 void UnexpectedMessages::add(const Envelope& envelope, os::Relaxed<std::size_t>& tally) {
+  if (envelope.claim != nullptr && --claims_until_sweep_ == 0) drop_cancelled();
   const std::size_t size = sizeof(Arrival) + envelope.payload.size();
   auto* arrival = new (::operator new(size)) Arrival{envelope, ever_added_++, &tally, {}};
   auto* payload = reinterpret_cast<std::byte*>(arrival + 1);
@@ -39,6 +40,15 @@ void UnexpectedMessages::add(const Envelope& envelope, os::Relaxed<std::size_t>&
   for_indexes(built_, [&](auto& index) { index.push(*arrival); });
   bytes_ = bytes_ + size;
   tally = tally + 1;
+}
+
+// No receive may ever look for them, and each holds one of its sender's claims.
+void UnexpectedMessages::drop_cancelled() {
+  const std::vector<Arrival*> arrivals = std::get<0>(indexes_).all();
+  for (Arrival* arrival : arrivals) {
+    if (arrival->envelope.cancelled()) remove(*arrival)->envelope.release();
+  }
+  claims_until_sweep_ = kLeastClaimsPerSweep + arrivals.size() / 16;
 }
 
 const Arrival* UnexpectedMessages::find(const Label& wanted) {

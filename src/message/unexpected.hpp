@@ -69,6 +69,7 @@ class UnexpectedMessages {
   OwnedArrival take(const Label& wanted);
 
  private:
+  static constexpr std::size_t kLeastClaimsPerSweep = 1024;
   static constexpr unsigned kNoTag = 1;
   static constexpr unsigned kNoPeer = 2;
 
@@ -86,11 +87,13 @@ class UnexpectedMessages {
 
   template <class Visit>
   void for_indexes(unsigned which, Visit visit);
+  void drop_cancelled();
   Arrival* first(const Label& wanted);
   OwnedArrival remove(Arrival& arrival);
 
   std::tuple<Index<0>, Index<kNoTag>, Index<kNoPeer>, Index<kNoTag | kNoPeer>> indexes_;
   unsigned built_ = 1;  // a bit for each index
+  std::size_t claims_until_sweep_ = kLeastClaimsPerSweep;
   std::uint64_t ever_added_ = 0;
   os::Relaxed<std::size_t> bytes_;
 };

@@ -25,6 +25,15 @@ os::Counter sleeps("sleeps", "Times that a waiting rank went to sleep.");
 
 os::Nanoseconds least_time_awake() { return std::min<std::int64_t>(spin.number(), 1LL << 50) * os::kMicrosecond; }
 
+// Looks, and naps for longer each time, until a look finds something or `woken_within` is true.
+void nap_until(const Bedroom::Sleeper& sleeper, const std::function<bool(os::Nanoseconds)>& woken_within) {
+  for (os::Nanoseconds nap = kFirstNap;; nap = std::min(nap * 64, kLongestNap)) {
+    const Step step = sleeper.look();
+    if (step == Step::kPolling) nap = kFirstNap;
+    if (step == Step::kProgressed || woken_within(nap)) return;
+  }
+}
+
 }  // namespace
 
 bool Backoff::pause_by_clock() {
@@ -44,10 +53,10 @@ void Bedroom::sleep(const Sleeper& sleeper) {
   if (occupied_) {
     const std::uint64_t risings = risings_;
     lock.unlock();
-    const Step step = sleeper.look();
-    lock.lock();
-    if (step == Step::kIdle) first_got_up_.wait(lock, [&] { return risings_ != risings; });
-    return;
+    return nap_until(sleeper, [&](os::Nanoseconds nap) {
+      std::unique_lock again(mutex_);
+      return first_got_up_.wait_for(again, std::chrono::nanoseconds(nap), [&] { return risings_ != risings; });
+    });
   }
   occupied_ = true;
   lock.unlock();
@@ -71,11 +80,7 @@ void Bedroom::sleep_on_doorbell(const Sleeper& sleeper) {
   sleeps.add();
   const os::Nanoseconds start = os::now();
   sleeper.tell_peers(true);
-  for (os::Nanoseconds nap = kFirstNap;; nap = std::min(nap * 64, kLongestNap)) {
-    const Step step = sleeper.look();
-    if (step == Step::kPolling) nap = kFirstNap;
-    if (step == Step::kProgressed || doorbell_.await(nap)) break;
-  }
+  nap_until(sleeper, [&](os::Nanoseconds nap) { return doorbell_.await(nap); });
   learn(os::now() - start);
 }
 

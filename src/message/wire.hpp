@@ -48,6 +48,7 @@ struct Announce {
   std::uint64_t address;  // of the data, or 0 if the receiver may not read it directly
   std::uint32_t send;
   std::uint32_t claim;  // or kNoClaim
+  bool buffered;        // it is eager, but other peers hold all the blocks: if it is unexpected, read it now
 };
 
 // Where a message is to go.

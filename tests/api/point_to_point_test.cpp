@@ -96,6 +96,24 @@ TEST(Send, UpTo64KiBIsBuffered) {
   EXPECT_TRUE(in == signed_by(previous(), count));
 }
 
+TEST(Send, BufferSpaceComesBackOnceMessagesAreReceived) {
+  constexpr int kCount = 25'000;
+  constexpr int kMessages = 10;
+  const Attached attached(kMessages * (kCount * sizeof(int) + MPI_BSEND_OVERHEAD));
+  Ints data(std::size_t{kCount} * kMessages);
+  Ints in(data.size());
+  for (const int count : {kCount, kMessages * kCount}) {
+    for (int sent = 0; sent < count_of(data); sent += count)
+      MPI_Bsend(data.data(), count, MPI_INT, next(), 0, MPI_COMM_WORLD);
+    for (int got = 0; got < count_of(data); got += count) {
+      MPI_Status status;
+      MPI_Recv(in.data(), count, MPI_INT, previous(), 0, MPI_COMM_WORLD, &status);
+      expect_status(status, previous(), 0, count);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
 TEST(Send, AFreedRequestStillDelivers) {
   const Ints out = signed_by(rank(), 500'000);
   Ints in(out.size());

@@ -246,11 +246,10 @@ TEST_F(Race, OffersThatAlwaysMissBecomeRareAndRecoverWhenTheyHit) {
   }
   EXPECT_LT(counter("offers_made") - made, 40U);
 
-  const Bytes medium = pattern(message::kEagerLimit + 1, 3);
   const std::uint64_t used = counter("offers_used");
   for (int round = 0; round < 10; ++round) {
     const Request* in = receive(first);
-    send(medium);
+    send(large);
     outcome(in);
   }
   EXPECT_GE(counter("offers_used") - used, 9U);
@@ -295,9 +294,6 @@ TEST_F(Race, PastTheBudgetOnlyEnvelopesTravel) {
     outcome(out);
     ASSERT_TRUE(starts_with(in, data));
   }
-  send(data, 1);  // its arrival lifts the throttle
-  outcome(receive(first, 1));
-  settle();
   EXPECT_TRUE(send(data)->done());
 }
 
@@ -322,6 +318,55 @@ TEST_F(Race, APeerThatStopsReadingDoesNotHoldUpMessagesToOthers) {
   const Bytes data = pattern(message::kEagerLimit, 7);
   for (int count = 0; count < 100; ++count) three[0].start_send({kContext, 0, 1}, buffer_of(data));
   EXPECT_TRUE(three[0].start_send({kContext, 0, 2}, buffer_of(data))->done());
+}
+
+TEST_F(Race, NorDoEnoughOfThemToHoldEveryBlock) {
+  World many(60);
+  const Bytes data = pattern(message::kEagerLimit, 7);
+  for (int rank = 2; rank < many.size(); ++rank) many[0].start_send({kContext, 0, rank}, buffer_of(data));
+  for (const Bytes* message : {&large, &data}) {
+    if (message == &data && !direct()) return;
+    const Request* out = many[0].start_send({kContext, 0, 1}, buffer_of(*message));
+    const auto run = [&](const Request* request) {
+      for (int round = 0; round < 5000 && !request->done(); ++round) many[0].poll(), many[1].poll();
+      return request->done();
+    };
+    EXPECT_TRUE(message == &large || run(out));  // still buffered
+    EXPECT_TRUE(run(many[1].start_receive({kContext, 0, 0}, buffer_of(first))) && run(out));
+    EXPECT_TRUE(starts_with(first, *message));
+  }
+}
+
+TEST_F(Race, CancelledSendsThatNobodyLooksForGiveTheirClaimsBack) {
+  for (std::uint32_t round = 0; round < 2 * transport::shm::kClaims; ++round) {
+    Request* out = send(small, 0, SendMode::kSynchronous);
+    receiver.poll();
+    sender.cancel(*out);
+    ASSERT_TRUE(out->done()) << round;
+    sender.release(out);
+  }
+}
+
+// The receiver's oldest transfers can only be staged, and the sender's oldest are ones that it leaves to the receiver.
+TEST_F(Race, TransfersFarBackInTheQueueAreServed) {
+  constexpr int kEach = 8;
+  constexpr std::size_t kBytes = 128 << 10;
+  const datatype::LayoutRef spaced = datatype::strided(*datatype::bytes(8), 1, kBytes / 8, 16);
+  std::vector<Bytes> buffers(2 * kEach, blank(2 * kBytes));
+  std::vector<Request*> receives;
+  for (int tag = 0; tag < 2 * kEach; ++tag) {
+    const datatype::Buffer in =
+        tag < kEach ? datatype::items(buffers[tag].data(), 1, *spaced) : buffer_of(buffers[tag]);
+    receives.push_back(receiver.start_receive({kContext, tag, 0}, in));
+  }
+  sender.poll();
+  for (int tag = 0; tag < 2 * kEach; ++tag)
+    sender.start_send({kContext, tag, 1}, datatype::host_bytes(large.data(), kBytes));
+  receiver.wait_until([&] {
+    sender.poll();
+    return std::all_of(receives.begin(), receives.end(), [](const Request* one) { return one->done(); });
+  });
+  EXPECT_TRUE(starts_with(buffers.back(), std::span(large).first(kBytes)));
 }
 
 TEST_F(Race, SilentPeersAreNoLongerPolledAndAreStillHeard) {

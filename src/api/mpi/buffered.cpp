@@ -37,7 +37,8 @@ void SendBuffer::send(const message::Label& label, const datatype::Buffer& buffe
     if (!attached_) reject(MPI_ERR_BUFFER, "no buffer is attached");
     return has_room(buffer.bytes);
   };
-  if (!engine().test(fits)) {
+  while (!fits()) {
+    if (engine().poll()) continue;
     reject(MPI_ERR_BUFFER, "the message's {} bytes do not fit in what is free of the attached buffer", buffer.bytes);
   }
   if (engine().try_send(label, buffer)) return;

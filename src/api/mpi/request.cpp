@@ -192,7 +192,7 @@ void grequest_complete(MPI_Request request) {
   const os::Ref<GeneralizedRequest> generalized(dynamic_cast<GeneralizedRequest*>(find_operation(request, "request")));
   if (!generalized) reject(MPI_ERR_REQUEST, "request is not a generalized request");
   if (generalized->complete()) existing(request).free(request);
-  engine().wake_other_threads();
+  engine().wake(engine().self());  // this may be the thread's first call, which the engine has not noticed
 }
 
 void status_get_error(const MPI_Status& status, int& error) { error = status.MPI_ERROR; }

@@ -62,6 +62,11 @@ class Channel {
     return free_slot() != nullptr && blocks_.can_lend(BlockPool::class_for(size), loans_);
   }
 
+  // Whether there is no room although this peer is not to blame: others, which may be computing, hold the blocks.
+  bool starved_of(std::size_t size) {
+    return loans_[BlockPool::class_for(size)] == 0 && free_slot() != nullptr && !has_room(size);
+  }
+
   // The slot of the next packet, or null. Any thread may call this as a hint.
   [[nodiscard, gnu::always_inline]] const Slot* next() const {
     const std::uint32_t number = read_ & kNumberMask;

@@ -1,12 +1,10 @@
 #include "transport/shm/claim_pool.hpp"
 
-#include <algorithm>
-
 namespace baton::transport::shm {
 
 std::uint32_t ClaimPool::open() {
   const os::Hold hold(lock_);
-  if (free_.empty() && retired_.size() >= collect_at_) collect();
+  if (free_.empty() && --opens_until_collect_ == 0) collect();
   if (free_.empty()) return untouched_ < kClaims ? untouched_++ : kNoClaim;
   const std::uint32_t index = free_.back();
   free_.pop_back();
@@ -35,7 +33,7 @@ void ClaimPool::collect() {
     claim.moved.store(0, std::memory_order_relaxed);
     claim.next.store(0, std::memory_order_relaxed);
   }
-  collect_at_ = std::clamp<std::size_t>(2 * retired_.size(), kLeastBatch, kClaims / 2);
+  opens_until_collect_ = free_.size() >= kLeastBatch ? 1 : kLeastBatch + retired_.size() / 16;
 }
 
 }  // namespace baton::transport::shm

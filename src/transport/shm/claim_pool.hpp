@@ -32,7 +32,7 @@ class ClaimPool {
   Store& store_;
   os::Lock lock_;
   std::uint32_t untouched_ = 0;
-  std::size_t collect_at_ = kLeastBatch;
+  std::size_t opens_until_collect_ = kLeastBatch;
   std::vector<std::uint32_t> retired_;
   std::vector<std::uint32_t> free_;
 };
