@@ -43,7 +43,10 @@ void Access::run() {
 message::Request* Access::start() {
   message::Engine& engine = file_->ranks().engine();
   routine_.emplace(perform(Pace::kBackground));
-  if (routine_->done()) return nullptr;
+  if (routine_->done()) {
+    note_end();
+    return nullptr;
+  }
   message::Request* request = request_ = engine.start_external();
   file_->count_unfinished(1);
   engine.add(os::Ref(this));
@@ -56,12 +59,18 @@ Step Access::advance(message::Effort effort) {
   if (!pause_.over()) return pause_.what() == Pause::For::kPeers ? Step::kIdle : Step::kPolling;
   pause_.resume();
   if (!routine_->done()) return Step::kProgressed;
+  note_end();
   file_->count_unfinished(-1);
   file_->ranks().engine().finish_external(*request_);
   return Step::kFinished;
 }
 
+void Access::note_end() {
+  if (routine_->failure()) file_->note_unreported(routine_->failure());
+}
+
 std::size_t Access::result() const {
+  if (routine_->failure()) file_->note_reported(routine_->failure());
   routine_->check();
   return direction_ == Direction::kWrite ? stream_.size() : stream_.bytes_put();
 }
@@ -94,8 +103,9 @@ Routine Access::perform(Pace pace) {
   if (together) co_await gather_summaries(mine, parts, pace);
 
   const Summary total = total_of(parts);
-  if (direction_ == Direction::kWrite && total.bytes >= kLeastAnnouncedWrite && total.bytes == total.hull.size() &&
-      mine.bytes != 0 && mine.hull.begin == total.hull.begin) {
+  const bool solid = total.bytes >= kLeastAnnouncedWrite && total.bytes == total.hull.size();
+  if (direction_ == Direction::kWrite && pace == Pace::kNow && solid && mine.bytes != 0 &&
+      mine.hull.begin == total.hull.begin) {
     file_->storage().expect_writes(total.hull);
   }
   if (together && worth_aggregating(parts, tactics().aggregate)) {

@@ -33,6 +33,7 @@ class Access final : public message::Task {
 
  private:
   message::Step advance(message::Effort effort) override;
+  void note_end();
 
   Routine perform(Pace pace);
   Routine move_alone(Sieve& sieve, Cursor& cursor, const Summary& part);

@@ -1,6 +1,7 @@
 #include "file/coverage.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 namespace baton::file {

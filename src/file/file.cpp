@@ -66,13 +66,27 @@ File::File(communicator::Communicator& parent, std::string_view name, const std:
 void File::close() {
   std::exception_ptr failure;
   try {
-    together("MPI_File_close", [&] { storage_->close(); });
-  } catch (const StorageError&) {
+    together("MPI_File_close", [&] {
+      storage_->close();
+      const std::lock_guard lock(mutex_);
+      if (!unreported_.empty()) std::rethrow_exception(unreported_.front());
+    });
+  } catch (const std::exception&) {
     failure = std::current_exception();
   }
   shared_pointer_.reset();
   if (mode_.delete_on_close) once("MPI_File_close", [&] { remove_file(full_path_); });
   if (failure) std::rethrow_exception(failure);
+}
+
+void File::note_unreported(const std::exception_ptr& failure) {
+  const std::lock_guard lock(mutex_);
+  unreported_.push_back(failure);
+}
+
+void File::note_reported(const std::exception_ptr& failure) {
+  const std::lock_guard lock(mutex_);
+  std::erase(unreported_, failure);
 }
 
 void File::together(const collective::Name& call, const std::function<void()>& work) {

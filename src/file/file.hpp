@@ -54,6 +54,9 @@ class File final : public os::Counted {
   // For accesses.
   void count_unfinished(int change) { unfinished_.fetch_add(change); }
   std::uint32_t next_collective() { return collectives_++; }
+  // The program may free a request without looking. close() throws what it has not seen by then.
+  void note_unreported(const std::exception_ptr& failure);
+  void note_reported(const std::exception_ptr& failure);
 
  private:
   template <class Value>
@@ -70,6 +73,8 @@ class File final : public os::Counted {
   std::unique_ptr<SharedPointer> shared_pointer_;
   std::atomic<int> unfinished_{0};  // nonblocking accesses
   std::uint32_t collectives_ = 0;
+  std::mutex mutex_;
+  std::vector<std::exception_ptr> unreported_;  // under mutex_
 };
 
 }  // namespace baton::file

@@ -36,8 +36,9 @@ class [[nodiscard]] Routine {
   }
 
   [[nodiscard]] bool done() const { return self_.done(); }
+  [[nodiscard]] const std::exception_ptr& failure() const { return self_.promise().failure; }
   void check() const {
-    if (self_.promise().failure) std::rethrow_exception(self_.promise().failure);
+    if (failure()) std::rethrow_exception(failure());
   }
 
   [[nodiscard]] bool await_ready() const { return done(); }

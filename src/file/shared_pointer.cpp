@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <mutex>
+#include <atomic>
 
 #include "collective/collective.hpp"
 #include "file/storage.hpp"

@@ -134,7 +134,9 @@ void Storage::allocate(Offset size) {
 void Storage::expect_writes(Range range) {
   struct statfs system {};
   if (fstatfs(descriptor_.get(), &system) != 0 || system.f_type != EXT4_SUPER_MAGIC) return;
-  range.begin = std::max(range.begin, size());
+  struct stat status {};
+  if (fstat(descriptor_.get(), &status) != 0) return;
+  range.begin = std::max<Offset>(range.begin, status.st_size);
   if (range.begin < range.end) fallocate(descriptor_.get(), FALLOC_FL_KEEP_SIZE, range.begin, range.end - range.begin);
 }
 

@@ -66,7 +66,7 @@ class Storage {
   void resize(Offset size);
   // Makes sure of room for the first `size` bytes, and grows the file to that.
   void allocate(Offset size);
-  // Advice that all of a range is about to be written.
+  // Advice that all of a range is about to be written. It waits for writes that are under way.
   void expect_writes(Range range);
   void sync();
   // Some file systems report lost writes only here.

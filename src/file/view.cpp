@@ -1,7 +1,6 @@
 #include "file/view.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <unordered_map>
 
 #include "datatype/loops.hpp"

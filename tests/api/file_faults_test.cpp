@@ -79,7 +79,7 @@ TEST_F(FileFaultTest, ACollectiveFailureReachesTheRanksWhoseDataWasLost) {
   EXPECT_EQ(contents(), Bytes(100 * size(), 1));
 }
 
-TEST_F(FileFaultTest, ANonblockingWriteThatIsCutShortFailsItsWait) {
+TEST_F(FileFaultTest, ANonblockingWriteThatIsCutShortFailsItsWaitOrElseTheClose) {
   open();
   interleave(4);
   let_errors_return();
@@ -93,10 +93,16 @@ TEST_F(FileFaultTest, ANonblockingWriteThatIsCutShortFailsItsWait) {
   const int together = MPI_Wait(&request, &status);
   MPI_File_iwrite_at(file, 0, mine.data(), 1000, MPI_BYTE, &request);
   const int alone = MPI_Wait(&request, &status);
+  if (rank() == 0) {
+    MPI_File_iwrite_at(file, 0, mine.data(), 1000, MPI_BYTE, &request);
+    MPI_Request_free(&request);
+  }
+  const int unwatched = MPI_File_close(&file);
   setrlimit(RLIMIT_FSIZE, &before);
   std::signal(SIGXFSZ, handler);
   EXPECT_TRUE(is_error(together, MPI_ERR_IO, "byte 100"));
   EXPECT_TRUE(is_error(alone, MPI_ERR_IO, "too large"));
+  EXPECT_TRUE(is_error(unwatched, MPI_ERR_IO, "too large"));
 }
 
 TEST_F(FileFaultTest, FailuresToOpenReturnOnEveryRank) {

@@ -246,12 +246,12 @@ TEST_F(FileTest, AFineViewOfMuchDataTakesLittleMemory) {
   const Bytes mine(2 << 20, 1);  // a list of its runs would take 32 MiB
   open();
   interleave(1);
-  const auto before = peak();
+  [[maybe_unused]] const auto before = peak();
   MPI_File_write_all(file, mine.data(), static_cast<int>(mine.size()), MPI_BYTE, &status);
-#ifndef __SANITIZE_THREAD__  // its shadow is several times what is touched
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)  // which take memory of their own
   EXPECT_LT(peak() - before, 24 << 20);
 #endif
-  EXPECT_TRUE(contents() == Bytes(mine.size() * size(), 1)) << before;
+  EXPECT_TRUE(contents() == Bytes(mine.size() * size(), 1));
 }
 
 TEST_F(FileTest, TheSharedPointerGivesEachPlaceOutOnce) {
