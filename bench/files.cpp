@@ -77,7 +77,7 @@ int main(int argc, char** argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
   const std::int64_t words = (argc > 2 ? std::atoll(argv[2]) : 256) << 17;
-  std::vector<int> blocks{8, 64, 1024, 16 << 10, 1 << 20};
+  std::vector<int> blocks{1 << 10, 16 << 10, 64 << 10, 1 << 20};
   if (argc > 3) blocks.clear();
   for (int i = 3; i < argc; ++i) blocks.push_back(std::atoi(argv[i]));
   const auto unfit = [&](int block) { return block < 8 || block % 8 != 0 || block / 8 > words / ranks; };

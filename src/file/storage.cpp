@@ -73,6 +73,7 @@ Storage::Storage(std::string path, int flags, int permissions) : path_(std::move
 
 void Storage::start(Transfer& transfer, Pace pace) {
   transfer.descriptor = descriptor_.get();
+  if (transfer.direction == Direction::kWrite) changed_ = true;
   for (Extent& extent : transfer.extents) {
     (transfer.direction == Direction::kRead ? bytes_read : bytes_written).add(extent.memory.size());
     if (pace == Pace::kNow) extent.move();
@@ -120,10 +121,12 @@ Offset Storage::size() const {
 }
 
 void Storage::resize(Offset size) {
+  changed_ = true;
   if (retry([&] { return ftruncate(descriptor_.get(), size); }) != 0) fail_on_file(errno, "resize", path_);
 }
 
 void Storage::allocate(Offset size) {
+  changed_ = true;
   int error = size == 0 ? 0 : EINTR;
   while (error == EINTR) error = posix_fallocate(descriptor_.get(), 0, size);
   if (error != 0) fail_on_file(error, "allocate room for", path_);
@@ -141,6 +144,7 @@ void Storage::expect_writes(Range range) {
 }
 
 void Storage::sync() {
+  if (!changed_.exchange(false)) return;
   const bool failed = retry([&] { return fdatasync(descriptor_.get()); }) != 0;
   if (failed && errno != EINVAL) fail_on_file(errno, "flush", path_);  // a device may have nothing to flush
 }

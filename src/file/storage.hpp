@@ -68,6 +68,7 @@ class Storage {
   void allocate(Offset size);
   // Advice that all of a range is about to be written. It waits for writes that are under way.
   void expect_writes(Range range);
+  // Flushes what this object has changed. No transfer may be under way.
   void sync();
   // Some file systems report lost writes only here.
   void close();
@@ -77,6 +78,7 @@ class Storage {
   os::Descriptor descriptor_;
   bool readable_ = true;
   bool has_locks_ = false;
+  std::atomic<bool> changed_{false};  // since the last sync()
 
   // The kernel merges the locks of one descriptor, so those held here never overlap.
   std::mutex mutex_;

@@ -87,9 +87,7 @@ void preallocate(File& file, MPI_Offset size) {
 }
 
 void sync(File& file) {
-  file.opened().together("MPI_File_sync", [&] {
-    if ((file.amode & MPI_MODE_RDONLY) == 0) file.opened().storage().sync();
-  });
+  file.opened().together("MPI_File_sync", [&] { file.opened().storage().sync(); });
 }
 
 void get_size(const File& file, MPI_Offset& size) { size = file.opened().storage().size(); }
