@@ -364,8 +364,8 @@ TEST_F(FileTest, External32RecordsMayStraddleWindows) {
   MPI_Datatype record = MPI_DATATYPE_NULL;
   MPI_Type_create_struct(3, lengths, places, members, &record);
   keep(record);
-  std::vector<Record> mine;
-  for (int i = 0; i < 50; ++i) mine.push_back({static_cast<char>(i), -i - rank(), {i * 0.5, i * 1e100}});
+  std::vector<Record> mine(50);
+  for (int i = 0; i < 50; ++i) mine[i] = {static_cast<char>(i), -i - rank(), {i * 0.5, i * 1e100}};
   Bytes packed(50 * 21);
   MPI_Aint used = 0;
   MPI_Pack_external("external32", mine.data(), 50, record, packed.data(), std::ssize(packed), &used);
