@@ -11,7 +11,10 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/messages_test.cpp)
 # The first tests of messages_test.cpp need a process that has not loaded the driver yet.
 baton_mpi_program(gpu_test mpich messages_test.cpp ${sources})  # only this ABI has bfloat16
-baton_mpi_runs(gpu_test gpu_test RANKS 2 ENVIRONMENT ${on_double})
+if(NOT BATON_NVCC)
+  set(without_kernels --gtest_filter=-*FullGpu*)
+endif()
+baton_mpi_runs(gpu_test gpu_test RANKS 2 ARGUMENTS ${without_kernels} ENVIRONMENT ${on_double})
 target_link_libraries(gpu_test PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(gpu_test PRIVATE -Wno-dangling-else)
 add_dependencies(gpu_test cuda_double)

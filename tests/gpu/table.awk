@@ -22,4 +22,5 @@ END {
   row(3, "Strided face, 512 KiB", "face", "cudaMemcpy2D", "face_by_hand", 3)
   row(4, "Stencil exchange", "gpu-aware", "hand staging", "hand-staged", 2)
   row(4, "Early receive, time in MPI", "overlap_exposed", "not overlapped", "overlap_none", 10)
+  row("-", "Allreduce, 64 MiB", "allreduce_67108864", "hand staging", "allreduce_67108864_by_hand", 1)
 }
