@@ -93,7 +93,7 @@ class Array {
   }
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
-  ~Array() {
+  ~Array() {  // NOLINT(bugprone-exception-escape): only if the driver lacks a function
     if (place_ == Place::kPageable) {
       delete[] data_;
     } else if (place_ == Place::kVirtual) {

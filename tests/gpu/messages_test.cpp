@@ -316,6 +316,7 @@ TEST_F(Messages, ThreadsWithoutAContextExchangeAtOnce) {
   const Array out(pattern(kThreads * kLarge, rank()));
   const Array in(Bytes(kThreads * kLarge));
   std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
   for (int tag = 0; tag < kThreads; ++tag) {
     threads.emplace_back([&, tag, other = 1 - rank()] {
       for (const int size : {10, 5000, kLarge, kLarge}) {
