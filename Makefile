@@ -10,7 +10,7 @@ LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy shellcheck python3-venv
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DBATON_SANITIZE=$(SANITIZE)
 CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
-.PHONY: all install demo test test-threads sanitize lint bench outside clean help with-tests
+.PHONY: all install demo test test-threads sanitize lint bench outside conformance clean help with-tests
 .NOTPARALLEL:
 
 all: ## Build build/bin and build/lib
@@ -50,6 +50,10 @@ bench: all ## Build the benchmarks into build/bench
 outside: all ## Install other people's MPI benchmarks, and run them on Baton
 	@scripts/install-packages netpipe-mpich2
 	scripts/outside.py $(BUILD)/bin/baton
+
+conformance: all ## Install MPICH's and mpi4py's tests, and run them; PARTS="pt2pt mpi4py" runs some
+	@scripts/install-packages libmpich-dev mpich dpkg-dev make python3-dev python3-venv
+	python3 -B tests/conformance/run.py $(BUILD) $(PARTS)
 
 clean: ## Remove everything that was built
 	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan
