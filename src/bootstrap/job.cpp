@@ -134,6 +134,7 @@ Job join() {
 }
 
 void leave() { notify_if_member({.kind = Notice::Kind::kLeave}); }
+void come_back() { notify_if_member({.kind = Notice::Kind::kComeBack}); }
 
 void abort_job(int code) {
   // Not every stream: another thread may hold stdin's lock for ever.

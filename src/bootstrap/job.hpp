@@ -29,6 +29,8 @@ Job join();
 
 // Tells the launcher that this process may now exit without harming the others.
 void leave();
+// Takes that back.
+void come_back();
 
 // Ends every process of the job, and makes `code` the launcher's exit status. Also valid before join().
 [[noreturn]] void abort_job(int code);

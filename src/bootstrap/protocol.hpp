@@ -15,12 +15,14 @@ namespace baton::bootstrap {
 
 inline constexpr const char* kJobVariable = "BATON_JOB";
 inline constexpr const char* kRankVariable = "BATON_RANK";
+// In a job that another has spawned: the port at which that one waits.
+inline constexpr const char* kParentVariable = "BATON_PARENT";
 
 // The first field of every packet, in every version.
 inline constexpr std::uint32_t kProtocolVersion = 1;
 
 struct Notice {
-  enum class Kind : std::int32_t { kJoin, kLeave, kAbort, kExit };
+  enum class Kind : std::int32_t { kJoin, kLeave, kAbort, kExit, kComeBack };
   std::uint32_t version = kProtocolVersion;
   Kind kind = Kind::kJoin;
   std::int32_t rank = 0;

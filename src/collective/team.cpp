@@ -31,8 +31,14 @@ TeamState::TeamState(const Team& team)
   const auto is_here = [&](message::PeerId peer) { return engine.node_of(peer) == here; };
   if (std::all_of(team.peers().begin(), team.peers().end(), is_here)) return;
 
+  // A job knows neither how crowded another is nor how it is divided, so among several each is one roomy node.
+  const auto is_foreign = [&](message::PeerId peer) { return peer >= engine.job().size; };
+  const bool spans_jobs = std::any_of(team.peers().begin(), team.peers().end(), is_foreign);
+  shape.crowded &= !spans_jobs;
   std::vector<int> node_names;
-  for (const message::PeerId peer : team.peers()) node_names.push_back(engine.node_of(peer));
+  for (const message::PeerId peer : team.peers()) {
+    node_names.push_back(spans_jobs && !is_foreign(peer) ? 0 : engine.node_of(peer));
+  }
   shape = nodes.emplace(team.peers(), node_names).shape(shape.crowded);
 }
 

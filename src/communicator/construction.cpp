@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "communicator/attach/introduction.hpp"
 #include "message/engine.hpp"
 
 namespace baton::communicator {
@@ -187,28 +188,37 @@ std::optional<Communicator> create_among(message::Engine& engine, Context parent
 }
 
 Communicator connect(Communicator& local, int leader, const Bridge& bridge, const Name& call) {
+  // No local collective passes between the two leaders, so nothing else can match in that context.
+  const message::Label label{context_for(Traffic::kLocalCollective, bridge.parent), bridge.tag, bridge.remote_leader};
+  const auto swap = [&](std::span<const std::byte> mine, std::span<std::byte> theirs) {
+    swap_with(local.engine(), label, host_bytes(mine.data(), mine.size()), host_bytes(theirs.data(), theirs.size()));
+  };
+  return connect(local, leader, swap, call);
+}
+
+Communicator connect(Communicator& local, int leader, const Swap& swap, const Name& call) {
   message::Engine& engine = local.engine();
   struct Summary {
     Context context;
-    std::size_t size;
+    std::uint32_t size;
+    std::uint32_t leads;
   } theirs{};
+  std::vector<message::ProcessName> own_names(local.size());
+  for (int rank = 0; rank < local.size(); ++rank) own_names[rank] = engine.name_of(local.peer(rank));
   std::vector<message::ProcessName> names;
-  const auto bytes_of = [](const auto& list) { return host_bytes(list.data(), list.size() * sizeof list[0]); };
 
   if (local.rank() == leader) {
-    // No local collective passes between these two, so nothing else can match in that context.
-    const message::Label label{context_for(Traffic::kLocalCollective, bridge.parent), bridge.tag, bridge.remote_leader};
-    std::vector<message::ProcessName> own_names(local.size());
-    for (int rank = 0; rank < local.size(); ++rank) own_names[rank] = engine.name_of(local.peer(rank));
-    const Summary mine{engine.fresh_context(), own_names.size()};
-    swap_with(engine, label, host_bytes(&mine, sizeof mine), host_bytes(&theirs, sizeof theirs));
+    const Summary mine{engine.fresh_context(), static_cast<std::uint32_t>(local.size()), 0};
+    swap(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(&theirs, 1)));
     names.resize(theirs.size);
-    swap_with(engine, label, bytes_of(own_names), bytes_of(names));
+    swap(std::as_bytes(std::span(own_names)), std::as_writable_bytes(std::span(names)));
+    theirs.leads = theirs.context < mine.context ? 1 : 0;
     theirs.context = std::min(mine.context, theirs.context);
   }
   collective::broadcast(local.team(), call, &theirs, sizeof theirs, leader);
   names.resize(theirs.size);
-  collective::broadcast(local.team(), call, names.data(), bytes_of(names).bytes, leader);
+  collective::broadcast(local.team(), call, names.data(), std::span(names).size_bytes(), leader);
+  introduce(local, leader, swap, own_names, names, theirs.leads == 0, call);
 
   std::vector<PeerId> members;
   for (const message::ProcessName& name : names) {

@@ -2,7 +2,10 @@
 // `call` names the program's call in error messages.
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <optional>
+#include <span>
 
 #include "collective/collective.hpp"
 #include "communicator/communicator.hpp"
@@ -38,8 +41,12 @@ struct Bridge {
   int tag = 0;
 };
 
-// Joins two intracommunicators. Only the leaders' bridges are used. The leaders swap their lists of members, and
-// broadcast what they got.
+// Any other way: it gives the other leader `mine`, and fills `theirs` with what that one gives.
+using Swap = std::function<void(std::span<const std::byte> mine, std::span<std::byte> theirs)>;
+
+// Joins two intracommunicators, whose members need not have met. Only the leaders' ways are used. The leaders swap
+// their lists of members, and broadcast what they got.
+Communicator connect(Communicator& local, int leader, const Swap& swap, const collective::Name& call);
 Communicator connect(Communicator& local, int leader, const Bridge& bridge, const collective::Name& call);
 
 // Both groups of an intercommunicator as one. The group that passes `high` comes second.

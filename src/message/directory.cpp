@@ -14,7 +14,9 @@ void Directory::attach(os::Descriptor segment, std::span<const ProcessName> memb
     PeerId id = groups_.size() == 0 ? kAnyPeer : find(members[member]);
     if (id == kAnyPeer) {
       id = static_cast<PeerId>(routes_.size());
-      routes_.push_back(&route_storage_.emplace_back(Route{members[member], &group.port, member}));
+      PeerId first = 0;
+      while (first < id && name_of(first).job != members[member].job) ++first;
+      routes_.push_back(&route_storage_.emplace_back(Route{members[member], &group.port, member, first}));
     }
     group.ids.push_back(id);
   }

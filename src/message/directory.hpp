@@ -29,6 +29,7 @@ class Directory {
     ProcessName name;
     transport::shm::Port* port;
     int member;
+    PeerId first_of_job;  // the lowest id among the processes of its job
   };
 
   void attach(os::Descriptor segment, std::span<const ProcessName> members, ProcessName self,
@@ -37,7 +38,9 @@ class Directory {
   [[nodiscard]] std::size_t size() const { return routes_.size(); }
   [[nodiscard]] const Route& route(PeerId id) const { return *routes_[id]; }
   [[nodiscard]] ProcessName name_of(PeerId id) const { return route(id).name; }
+  // For a stranger, the first throws and the second gives kAnyPeer.
   [[nodiscard]] PeerId id_of(ProcessName name) const;
+  [[nodiscard]] PeerId find(ProcessName name) const;
   [[nodiscard]] transport::shm::Port& home() const { return groups_[0]->port; }
   [[nodiscard]] transport::shm::Member& member(PeerId id) const {
     return route(id).port->segment().member(route(id).member);
@@ -56,8 +59,6 @@ class Directory {
   }
 
  private:
-  [[nodiscard]] PeerId find(ProcessName name) const;
-
   os::PointerTable<Group> groups_;
   os::PointerTable<const Route> routes_;
   std::vector<std::unique_ptr<Group>> group_storage_;

@@ -38,6 +38,7 @@ void Engine::attach(os::Descriptor segment, std::span<const ProcessName> members
   // A member can knock as soon as the group is listed, so its place in the table must be there first.
   while (peers_.size() < directory_.size() + members.size()) peers_.push_back(nullptr);
   directory_.attach(std::move(segment), members, {job_.id, job_.rank}, doorbell_);
+  crowded_ = std::cmp_greater(directory_.size(), job_.cores);
 }
 
 Peer& Engine::connect(PeerId id) {
@@ -51,7 +52,8 @@ Peer& Engine::connect(PeerId id) {
   return *peers_[id];
 }
 
-// Within a job, each rank counts in its own 2^36 values. Jobs start at random places among the 2^64.
+// Within a job, each rank counts in its own 2^36 values, half of them twins. Jobs start at random places among the
+// 2^64.
 Context Engine::fresh_context() {
   constexpr Context kReserved = 64;
   constexpr int kBitsPerRank = 36;

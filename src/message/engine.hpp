@@ -30,14 +30,18 @@ class Engine {
   // The job that it started in, less its segment. The members' PeerIds are their ranks.
   [[nodiscard]] const bootstrap::Job& job() const { return job_; }
   [[nodiscard]] PeerId self() const { return job_.rank; }
-  // Whether there are more ranks than cores.
-  [[nodiscard]] bool crowded() const { return crowded_; }
+  // Whether the job has more ranks than cores.
+  [[nodiscard]] bool crowded() const { return job_.size > job_.cores; }
   // Makes further processes reachable through a segment of their own. Each passes the same names, its own among them.
   void attach(os::Descriptor segment, std::span<const ProcessName> members);
   [[nodiscard]] ProcessName name_of(PeerId id) const { return directory_.name_of(id); }
   // Throws if no such process has been attached.
   [[nodiscard]] PeerId peer_named(ProcessName name) const { return directory_.id_of(name); }
-  [[nodiscard]] int node_of(PeerId id) const { return job_.node_of(id < job_.size ? id : self()); }
+  [[nodiscard]] bool knows(ProcessName name) const { return directory_.find(name) != kAnyPeer; }
+  // Each other job counts as a node of its own, because it shares no annex and no ranges with this one.
+  [[nodiscard]] int node_of(PeerId id) const {
+    return id < job_.size ? job_.node_of(id) : directory_.route(id).first_of_job;
+  }
   // One that no process has had before. It is a multiple of 4, and the three after it are the caller's too. Contexts
   // below 64 are never given out.
   Context fresh_context();
@@ -268,7 +272,7 @@ class Engine {
   void tidy_devices();
 
   bootstrap::Job job_;
-  bool crowded_;
+  os::Relaxed<bool> crowded_;  // counting the processes of other jobs that have been attached
   os::PointerTable<Peer> peers_;
   os::Relaxed<std::uint32_t> rounds_;
   Tasks tasks_;

@@ -12,6 +12,9 @@ using PeerId = std::int32_t;
 // Keeps the traffic of communicators apart. Never reused.
 using Context = std::uint64_t;
 
+// Whoever owns a context also owns its twin.
+constexpr Context twin_of(Context context) { return context | Context{1} << 35; }
+
 inline constexpr PeerId kAnyPeer = -1;
 inline constexpr std::int32_t kAnyTag = -1;
 

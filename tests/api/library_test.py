@@ -3,13 +3,11 @@
 import os
 import re
 import subprocess
-import sys
 import sysconfig
 import tempfile
 import unittest
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["BUILD"])
 HEADERS = {"abi": BUILD / "include/mpi.h", "mpich": BUILD / "generated/mpich/mpi.h"}
 LIBRARIES = {"abi": BUILD / "lib/libmpi_abi.so.1", "mpich": BUILD / "lib/mpich/libmpi.so.12"}
@@ -43,10 +41,6 @@ class Symbols(unittest.TestCase):
     def test_every_vendor_name_is_the_one_library(self) -> None:
         for name in ("mpi.so.0", "mpi.so", "mpich.so.12", "mpicxx.so.12", "mpichcxx.so.12", "mpifort.so.12"):
             self.assertTrue((BUILD / f"lib/mpich/lib{name}").samefile(LIBRARIES["mpich"]), name)
-
-    def test_the_docs_list_what_is_missing(self) -> None:
-        table = output_of(sys.executable, "-B", SOURCE / "src/api/mpi/generator", "--missing")
-        self.assertTrue(table in (SOURCE / "docs/mpi.md").read_text(), f"docs/mpi.md should have:\n{table}")
 
 
 class MpichAbi(unittest.TestCase):

@@ -44,6 +44,15 @@ TEST(Environment, DescribesItself) {
   MPI_Info_free(&info);
 }
 
+TEST(Environment, NullHandlesHaveNames) {
+  char name[MPI_MAX_OBJECT_NAME];
+  int length = 0;
+  MPI_Comm_get_name(MPI_COMM_NULL, name, &length);
+  EXPECT_STREQ(name, "MPI_COMM_NULL");
+  MPI_Type_get_name(MPI_DATATYPE_NULL, name, &length);
+  EXPECT_STREQ(name, "MPI_DATATYPE_NULL");
+}
+
 TEST(Environment, KnowsItsMainThread) {
   int value = 0;
   MPI_Query_thread(&value);
@@ -135,11 +144,6 @@ TEST(Errors, StaleAndGarbageHandlesAreErrors) {
     EXPECT_TRUE(is_error(MPI_Comm_size(MPI_Comm_fromint(garbage), &value), MPI_ERR_COMM)) << garbage;
   }
   MPI_Comm_free(&comm);
-}
-
-TEST(Errors, AMissingFunctionNamesItself) {
-  return_errors();
-  EXPECT_TRUE(is_error(MPI_Comm_join(-1, nullptr), MPI_ERR_UNSUPPORTED_OPERATION, "MPI_Comm_join"));
 }
 
 std::vector<std::pair<MPI_Comm, int>> handled;

@@ -42,7 +42,7 @@ void add_auditor(Variables& variables) {
 
 }  // namespace
 
-Variables program_variables(const Program& program, const std::string& job_name, int size) {
+Variables program_variables(const Plan& plan, const Program& program, const std::string& job_name) {
   Variables variables = program.variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -51,8 +51,10 @@ Variables program_variables(const Program& program, const std::string& job_name,
   }
   std::erase_if(variables, [](const auto& variable) { return bootstrap::is_foreign_variable(variable.first); });
   for (const char* name : kRankNames) variables.erase(name);
-  for (const char* name : kSizeNames) variables[name] = std::to_string(size);
+  for (const char* name : kSizeNames) variables[name] = std::to_string(plan.size());
   variables[bootstrap::kJobVariable] = job_name;
+  variables.erase(bootstrap::kParentVariable);
+  if (!plan.parent_port.empty()) variables[bootstrap::kParentVariable] = plan.parent_port;
   variables.emplace("PYTHONUNBUFFERED", "1");  // it would hold lines back from our pipe, and lose them in an abort
   add_auditor(variables);
   return variables;

@@ -1,6 +1,7 @@
 #include "launch/launch.hpp"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -58,6 +59,7 @@ int wait_for(pid_t supervisor, const Signals& signals) {
 }
 
 int run(const Plan& plan) {
+  if (!plan.parent_port.empty()) prctl(PR_SET_PDEATHSIG, SIGKILL);
   const Signals signals = block_signals();
   const pid_t self = getpid();
   const pid_t supervisor = fork();

@@ -161,6 +161,12 @@ constexpr auto kOptions = std::to_array<Option>({
     {"stdin", "--stdin RANK|none", "Who reads standard input (default: rank 0)", read_input_rank},
     {"timeout", "--timeout SECONDS", "End the job after this long, with status 124",
      [](Parser& parser) { parser.plan.timeout_seconds = parser.count(); }},
+    // For MPI_Comm_spawn, whose programs may have ':' among their arguments.
+    {"parent", "", "", [](Parser& parser) { parser.plan.parent_port = parser.value(); }},
+    {"words", "", "",
+     [](Parser& parser) {
+       for (int left = parser.count(); left > 0; --left) parser.program.arguments.emplace_back(parser.value());
+     }},
     {"version V", "--version", "Print the version", [](Parser& parser) { parser.wish = Parser::Wish::kVersion; }},
     {"help h", "--help", "Print this text", [](Parser& parser) { parser.wish = Parser::Wish::kHelp; }},
 

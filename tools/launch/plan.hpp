@@ -29,6 +29,7 @@ struct Plan {
   int cores_per_rank = 0;  // 0 if not given
   std::optional<int> input_rank = 0;
   int timeout_seconds = 0;  // 0 for none
+  std::string parent_port;  // set if a process of another job has spawned this one
   bool label_output = false;
   bool report_bindings = false;
 

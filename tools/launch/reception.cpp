@@ -93,6 +93,8 @@ void Reception::listen_to(int rank) {
       roster_.vanished(rank);
     } else if (notice.kind == Notice::Kind::kLeave) {
       roster_.left(rank);
+    } else if (notice.kind == Notice::Kind::kComeBack) {
+      roster_.came_back(rank);
     } else if (notice.kind == Notice::Kind::kAbort) {
       roster_.aborted(rank, notice.code);
     } else if (notice.kind == Notice::Kind::kExit) {

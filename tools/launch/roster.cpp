@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "bootstrap/protocol.hpp"
@@ -23,6 +24,7 @@ int Roster::joined(int rank) {
 }
 
 void Roster::left(int rank) { ranks_[rank].inside = false; }
+void Roster::came_back(int rank) { ranks_[rank].inside = true; }
 
 void Roster::aborted(int rank, int code) {
   record(Fault::kAborted, rank, bootstrap::exit_status_for(code), fmt::format("aborted the job with code {}", code));
@@ -46,14 +48,27 @@ void Roster::exited(int rank, int wait_status) {
     return record(Fault::kKilled, rank, 128 + signal, "was killed by " + describe_signal(signal));
   }
   const int code = WEXITSTATUS(wait_status);
-  if (member.inside) return record_early_exit(rank, code);
+  member.exited_well = code == 0 && (!member.inside || member.own_code == 0);
+  if (member.inside) {
+    record_early_exit(rank, code);
+    return pardon_if_all_went_well();
+  }
   const std::string what = fmt::format("exited with code {}", code);
   const bool has_finished = member.rounds != 0 && member.rounds == rounds_;
   if (code != 0) record(has_finished ? Fault::kLateCode : Fault::kExited, rank, code, what);
   check_attendance(rank);
+  pardon_if_all_went_well();
+}
+
+// Many programs never call MPI_Finalize. If no rank was left waiting for it, the message is only a warning.
+void Roster::pardon_if_all_went_well() {
+  const auto went_well = [this](const Rank& member) { return member.exited_well && member.rounds == rounds_; };
+  if (running_ == 0 && fault_ == Fault::kExited && !hid_failure_ && std::ranges::all_of(ranks_, went_well))
+    verdict_.status = 0;
 }
 
 void Roster::record_early_exit(int rank, int code) {
+  hid_failure_ |= code != 0;
   record(Fault::kExited, rank, code == 0 ? 1 : code,
          fmt::format("exited with code {} without calling MPI_Finalize", code));
 }

@@ -24,6 +24,7 @@ class Roster {
   // Returns the round that the rank has joined.
   int joined(int rank);
   void left(int rank);
+  void came_back(int rank);
   void aborted(int rank, int code);
   // The process that joined has called exit(). Its exit handlers may yet leave.
   void exiting(int rank, int code);
@@ -40,6 +41,7 @@ class Roster {
     int rounds = 0;       // how many it has joined
     bool inside = false;  // it has joined and not left
     bool exited = false;
+    bool exited_well = false;     // with 0, and not just because a wrapper said so
     std::optional<int> own_code;  // from exiting()
   };
 
@@ -48,12 +50,14 @@ class Roster {
   void record(Fault fault, int rank, int status, const std::string& what);
   void record_early_exit(int rank, int code);
   void check_attendance(int rank);
+  void pardon_if_all_went_well();
 
   std::vector<Rank> ranks_;
   int running_;
   int rounds_ = 0;  // the most that any rank has joined
   Fault fault_ = Fault::kNone;
   int culprit_ = -1;
+  bool hid_failure_ = false;  // a program exited early with a code, whatever its wrapper went on to do
   Verdict verdict_;
 };
 

@@ -83,7 +83,7 @@ class Supervisor {
     std::vector<Spawner> spawners;
     int threads = 1;
     for (const Program& program : plan_.programs) {
-      Variables variables = program_variables(program, reception_.name(), plan_.size());
+      Variables variables = program_variables(plan_, program, reception_.name());
       threads = std::max(threads, threads_asked_for(variables));
       spawners.emplace_back(program, std::move(variables), inheritance_);
     }
@@ -236,7 +236,10 @@ int supervise(const Plan& plan, const Signals& signals, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGCHLD);
   if (getppid() != parent) return 128 + SIGKILL;
   const Verdict verdict = Supervisor(plan, signals, parent).run();
-  if (!verdict.message.empty()) std::fputs(fmt::format("baton: {}\n", verdict.message).c_str(), stderr);
+  if (!verdict.message.empty()) {
+    const char* which = plan.parent_port.empty() ? "" : "in a spawned job, ";
+    std::fputs(fmt::format("baton: {}{}\n", which, verdict.message).c_str(), stderr);
+  }
   return verdict.status;
 }
 

@@ -6,7 +6,7 @@ file(GLOB inputs CONFIGURE_DEPENDS generator/*.py abi/*.txt abi/*.h.in abi/*/*.h
 list(TRANSFORM chapters REPLACE ".*/(.*)\\.api$" "${generated}/bindings/\\1.inc" OUTPUT_VARIABLE bindings)
 add_custom_command(
   OUTPUT ${generated}/stamp
-  BYPRODUCTS ${bindings} ${generated}/bindings/missing.inc ${PROJECT_BINARY_DIR}/include/mpi.h ${generated}/mpich/mpi.h
+  BYPRODUCTS ${bindings} ${PROJECT_BINARY_DIR}/include/mpi.h ${generated}/mpich/mpi.h
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generator --build ${PROJECT_BINARY_DIR}
   COMMAND ${CMAKE_COMMAND} -E touch ${generated}/stamp
   DEPENDS ${chapters} ${inputs}

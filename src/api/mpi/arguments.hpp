@@ -112,6 +112,9 @@ struct Data {
     if (in_place()) [[unlikely]] {
       reject(MPI_ERR_BUFFER, "{} is MPI_IN_PLACE, which is not allowed here", address_name);
     }
+    if (type == MPI_DATATYPE_NULL && count == 0) [[unlikely]] {  // MPICH allows it, so programs do it
+      return {};
+    }
     const MPI_Count items = check_count(count, count_name);
     return check_committed(type, type_name).buffer(address, items);
   }

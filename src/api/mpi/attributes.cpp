@@ -73,7 +73,7 @@ int* predefined_attribute(int key) {
   static int io = MPI_ANY_SOURCE;
   static int clocks_agree = 1;
   static int application = engine().job().application;
-  static int universe = std::max(engine().job().size, engine().job().cores);
+  static int universe = engine().job().cores;
   switch (key) {
     case MPI_TAG_UB:
       return &largest_tag;
@@ -127,6 +127,11 @@ std::optional<void*> predefined_value(const Datatype& /*type*/, int /*key*/) { r
 
 template <class Object>
 void get_attribute(const Object& object, int key, void*& value, int& found) {
+  // With no core to spare, programs would take it to mean that they cannot spawn.
+  if (key == MPI_UNIVERSE_SIZE && Object::kKind == HandleKind::kComm && engine().job().cores <= engine().job().size) {
+    found = 0;
+    return;
+  }
   std::optional<void*> result = predefined_value(object, key);
   if (!result) result = object.attributes.get(resolve_keyval(key, Object::kKind));
   found = result ? 1 : 0;

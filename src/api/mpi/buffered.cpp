@@ -84,19 +84,24 @@ void SendBuffer::flush() {
   engine().wait_until([this, until = mark()] { return sent_up_to(until); });
 }
 
-namespace {
-
-using datatype::Buffer;
-
 SendBuffer& process_buffer() {
   require_running();
   static auto& buffer = *new SendBuffer;  // never destroyed, like the engine
   return buffer;
 }
 
+namespace {
+
+using datatype::Buffer;
+
+SendBuffer& buffer_for(Comm& comm) {
+  if (comm.send_buffer.attached()) return comm.send_buffer;
+  return comm.session && comm.session->send_buffer.attached() ? comm.session->send_buffer : process_buffer();
+}
+
 void bsend(const Buffer& buffer, int destination, int tag, Comm& comm) {
   if (destination == MPI_PROC_NULL) return;
-  (comm.send_buffer.attached() ? comm.send_buffer : process_buffer()).send(send_label(destination, tag, comm), buffer);
+  buffer_for(comm).send(send_label(destination, tag, comm), buffer);
 }
 
 void ibsend(const Buffer& buffer, int destination, int tag, Comm& comm, MPI_Request& handle) {

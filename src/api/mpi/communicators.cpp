@@ -53,7 +53,7 @@ const communicator::Group& check_subgroup(const Group& group, const Comm& comm) 
 
 void comm_rank(const Comm& comm, int& rank) { rank = comm.rank(); }
 void comm_size(const Comm& comm, int& size) { size = comm.size(); }
-void comm_group(const Comm& comm, MPI_Group& group) { group = publish_group(comm.local()); }
+void comm_group(const Comm& comm, MPI_Group& group) { group = publish_group(comm.local(), comm.session.get()); }
 void comm_test_inter(const Comm& comm, int& flag) { flag = comm.inter() ? 1 : 0; }
 
 void comm_remote_size(const Comm& comm, int& size) {
@@ -63,7 +63,7 @@ void comm_remote_size(const Comm& comm, int& size) {
 
 void comm_remote_group(const Comm& comm, MPI_Group& group) {
   require_inter(comm, "comm");
-  group = publish_group(comm.remote());
+  group = publish_group(comm.remote(), comm.session.get());
 }
 
 void comm_compare(const Comm& left, const Comm& right, int& result) {
@@ -77,24 +77,9 @@ void comm_set_name(Comm& comm, std::string_view name) {
   comm.name = object_name(name);
 }
 
-void comm_get_name(const Comm& comm, char* name, int& length) {
+void comm_get_name(const Comm* comm, char* name, int& length) {
   const os::Guard guard(object_lock);
-  length = copy_string(comm.name, name, MPI_MAX_OBJECT_NAME);
-}
-
-void comm_free(MPI_Comm& handle) {
-  const os::Ref comm(&resolve<Comm>(handle, "comm"));
-  if (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF) {
-    reject(MPI_ERR_COMM, "comm is {}, which cannot be freed",
-           handle == MPI_COMM_SELF ? "MPI_COMM_SELF" : "MPI_COMM_WORLD");
-  }
-  comm->attributes.clear(handle);
-  handles<Comm>.remove(std::exchange(handle, MPI_COMM_NULL));
-  try {
-    comm->audit();
-  } catch (const Error& error) {
-    reject_on(comm.get(), error_class_of(error.cause()), "{}", error.what());
-  }
+  length = copy_string(comm != nullptr ? std::string_view(comm->name) : "MPI_COMM_NULL", name, MPI_MAX_OBJECT_NAME);
 }
 
 // Gives a duplicate what it inherits. If a copy callback fails, the duplicate is freed again.
@@ -186,12 +171,13 @@ void intercomm_create(Comm& local, int leader, MPI_Comm peer, int remote_leader,
 // Strings that hash alike can be confused only by two threads that use them at once, with the same processes.
 int tag_of(std::string_view text) { return static_cast<int>(std::hash<std::string_view>()(text) & INT_MAX); }
 
-MPI_Comm publish_parentless(std::optional<communicator::Communicator> communicator, const Info* info,
-                            Errhandler& errhandler) {
+MPI_Comm publish_parentless(std::optional<communicator::Communicator> communicator, const Group& group,
+                            const Info* info, Errhandler& errhandler) {
   check_suits(errhandler, HandleKind::kComm);
   if (!communicator) return MPI_COMM_NULL;
   const auto comm = os::make_ref<Comm>(std::move(*communicator));
   comm->set_errhandler(os::Ref(&errhandler));
+  comm->session = os::Ref(group.session());
   comm_set_info(*comm, info);
   return handles<Comm>.add(comm);
 }
@@ -202,7 +188,7 @@ std::optional<communicator::Communicator> create_parentless(const Group& group, 
 
 void comm_create_from_group(const Group& group, std::string_view tag, const Info* info, Errhandler& errhandler,
                             MPI_Comm& result) {
-  result = publish_parentless(create_parentless(group, tag), info, errhandler);
+  result = publish_parentless(create_parentless(group, tag), group, info, errhandler);
 }
 
 communicator::PeerId check_leader(const Group& group, int rank, const char* name) {
@@ -221,7 +207,8 @@ void intercomm_create_from_groups(const Group& local_group, int leader, MPI_Grou
   }
   auto local = create_parentless(local_group, tag);
   if (!local) reject(MPI_ERR_GROUP, "this process is not a member of local_group");
-  result = publish_parentless(communicator::connect(*local, leader, bridge, "MPI_Intercomm_create"), info, errhandler);
+  result = publish_parentless(communicator::connect(*local, leader, bridge, "MPI_Intercomm_create"), local_group, info,
+                              errhandler);
 }
 
 void intercomm_merge(Comm& parent, bool high, MPI_Comm& result) {
@@ -229,16 +216,35 @@ void intercomm_merge(Comm& parent, bool high, MPI_Comm& result) {
   result = publish(communicator::merge(parent, high, "MPI_Intercomm_merge"), parent);
 }
 
-// No job is spawned by another.
-void comm_get_parent(MPI_Comm& parent) { parent = MPI_COMM_NULL; }
-
 }  // namespace
 
 MPI_Comm publish(std::optional<communicator::Communicator> communicator, const Comm& parent) {
   if (!communicator) return MPI_COMM_NULL;
   const auto comm = os::make_ref<Comm>(std::move(*communicator));
   comm->inherit_errhandler(parent);
+  comm->session = parent.session;
+  comm->ties = parent.ties;
   return handles<Comm>.add(comm);
+}
+
+Comm& resolve_freeable(MPI_Comm handle) {
+  Comm& comm = resolve<Comm>(handle, "comm");
+  if (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF) {
+    reject(MPI_ERR_COMM, "comm is {}, which cannot be freed",
+           handle == MPI_COMM_SELF ? "MPI_COMM_SELF" : "MPI_COMM_WORLD");
+  }
+  return comm;
+}
+
+void free_comm(MPI_Comm& handle) {
+  const os::Ref comm(&resolve_freeable(handle));
+  comm->attributes.clear(handle);
+  handles<Comm>.remove(std::exchange(handle, MPI_COMM_NULL));
+  try {
+    comm->audit();
+  } catch (const Error& error) {
+    reject_on(comm.get(), error_class_of(error.cause()), "{}", error.what());
+  }
 }
 
 }  // namespace baton::mpi

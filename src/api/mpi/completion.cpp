@@ -33,8 +33,11 @@ struct Testing {
 // Concludes several requests, and reports their errors in their statuses.
 class ErrorsInStatus {
  public:
-  // All `count` statuses get an MPI_ERROR, but only if some request fails.
-  ErrorsInStatus(MPI_Status* statuses, std::size_t count) : statuses_(statuses), count_(count) {}
+  // All `count` statuses get an MPI_ERROR. The standard asks for that only if some request fails, but programs that
+  // were written for MPICH read it anyway.
+  ErrorsInStatus(MPI_Status* statuses, std::size_t count) : statuses_(statuses) {
+    for (std::size_t index = 0; index < count && statuses != nullptr; ++index) statuses[index].MPI_ERROR = MPI_SUCCESS;
+  }
 
   template <class Handle>
   void conclude_into(std::size_t position, Handle& handle, std::size_t index) {
@@ -44,8 +47,6 @@ class ErrorsInStatus {
       if (first_.empty()) {
         first_ = fmt::format("request {} failed: {}", index, failure.what());
         scope_ = os::Ref<ErrorScope>(failure.scope());
-        for (std::size_t other = 0; other < count_ && statuses_ != nullptr; ++other)
-          statuses_[other].MPI_ERROR = MPI_SUCCESS;
       }
       if (statuses_ != nullptr) statuses_[position].MPI_ERROR = current_error_code("a request");
     }
@@ -57,7 +58,6 @@ class ErrorsInStatus {
 
  private:
   MPI_Status* statuses_;
-  std::size_t count_;
   std::string first_;
   os::Ref<ErrorScope> scope_;
 };
@@ -157,7 +157,7 @@ void wait_all(int /*count*/, std::span<MPI_Request> requests, MPI_Status* status
     next = requests.size();
     return true;
   });
-  if (!any_left) return;
+  if (!any_left && statuses == nullptr) return;
   ErrorsInStatus errors(statuses, requests.size());
   for (std::size_t index = 0; index < requests.size(); ++index) {
     if (requests[index] != MPI_REQUEST_NULL) errors.conclude_into(index, requests[index], index);

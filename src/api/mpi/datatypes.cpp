@@ -107,9 +107,9 @@ void type_set_name(Datatype& type, std::string_view name) {
   type.name = object_name(name);
 }
 
-void type_get_name(const Datatype& type, char* name, int& length) {
+void type_get_name(const Datatype* type, char* name, int& length) {
   const os::Guard guard(object_lock);
-  length = copy_string(type.name, name, MPI_MAX_OBJECT_NAME);
+  length = copy_string(type != nullptr ? std::string_view(type->name) : "MPI_DATATYPE_NULL", name, MPI_MAX_OBJECT_NAME);
 }
 
 void type_get_value_index(const Datatype& value, const Datatype& index, MPI_Datatype& pair) {

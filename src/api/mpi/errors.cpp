@@ -202,12 +202,6 @@ void throw_failure(ErrorScope* scope, int code, fmt::string_view format, fmt::fo
   throw Failure(code, fmt::vformat(format, arguments), scope);
 }
 
-void require_running() {
-  const Phase now = phase.load(std::memory_order_acquire);
-  if (now == Phase::kBeforeInit) reject(MPI_ERR_OTHER, "MPI_Init has not been called");
-  if (now == Phase::kFinalized) reject(MPI_ERR_OTHER, "MPI_Finalize has already been called");
-}
-
 int error_class_of(Cause cause) {
   switch (cause) {
     case Cause::kNone:
@@ -236,11 +230,6 @@ int error_class_of(Cause cause) {
 int current_error_class() { return current_failure().code(); }
 int current_error_code(std::string_view call) { return code_of(current_failure(), call); }
 int report(const char* call, ErrorScope* scope) { return report_failure(current_failure(), call, scope); }
-
-int report_missing(const char* call, MPI_Comm comm) {
-  return report_failure({MPI_ERR_UNSUPPORTED_OPERATION, "Baton does not have this function yet"}, call,
-                        handles<Comm>.find(comm));
-}
 
 }  // namespace baton::mpi
 

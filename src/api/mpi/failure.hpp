@@ -74,6 +74,4 @@ int error_class_of(Cause cause);
 // Calls the error handler, and gives the code that the call should return.
 [[gnu::cold]] int report(const char* call, ErrorScope* scope = nullptr);
 
-[[gnu::cold]] int report_missing(const char* call, MPI_Comm comm);
-
 }  // namespace baton::mpi

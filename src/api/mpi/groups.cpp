@@ -60,12 +60,13 @@ class Selection {
 
 template <auto kOperation>
 void select(const Group& group, int /*n*/, auto list, MPI_Group& result) {
-  result = publish_group(*kOperation(group.members(), Selection(group, list).ranks()));
+  result = publish_group(*kOperation(group.members(), Selection(group, list).ranks()), group.session());
 }
 
 template <auto kOperation>
 void combine(const Group& left, const Group& right, MPI_Group& result) {
-  result = publish_group(*kOperation(left.members(), right.members()));
+  result =
+      publish_group(*kOperation(left.members(), right.members()), (left.session() != nullptr ? left : right).session());
 }
 
 void group_compare(const Group& left, const Group& right, int& result) {
@@ -89,9 +90,9 @@ void translate_ranks(const Group& from, int /*n*/, std::span<const int> ranks, c
 
 }  // namespace
 
-MPI_Group publish_group(const communicator::Group& members) {
+MPI_Group publish_group(const communicator::Group& members, Session* session) {
   if (members.size() == 0) return MPI_GROUP_EMPTY;
-  return handles<Group>.add(os::make_ref<Group>(communicator::GroupRef(&members)));
+  return handles<Group>.add(os::make_ref<Group>(communicator::GroupRef(&members), session));
 }
 
 void define_empty_group() {

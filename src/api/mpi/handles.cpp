@@ -107,7 +107,7 @@ HandleBits null_handle(HandleKind kind) { return facts_of(kind).null; }
 void reject_handle(HandleKind kind, HandleBits bits, const char* name) {
   const KindFacts facts = facts_of(kind);
   if (bits == facts.null) reject(facts.error_class, "{} is {}", name, facts.null_name);
-  if (abi::predefined_slot(kind, bits) < kSlotLimit) require_running();
+  if (abi::predefined_slot(kind, bits) < kSlotLimit) kind == HandleKind::kComm ? require_world() : require_running();
   reject(facts.error_class, "{} is {:#x}, which is not {} or has been freed", name, bits, facts.noun);
 }
 

@@ -17,14 +17,29 @@ constexpr const char* kSharedMemory = "mpi_shared_memory";
 
 int own_node() { return engine().node_of(engine().self()); }
 
+// The same number on every member that is in this one's job, and one that no member of another job gives. Jobs cannot
+// share memory.
+int own_job_in(const Comm& comm) {
+  int rank = 0;
+  while (comm.local().peer(rank) >= engine().job().size) ++rank;
+  return rank;
+}
+
+int shared_memory_color(const Comm& comm) {
+  if (comm.inter()) return own_node();
+  int rank = 0;
+  while (engine().node_of(comm.peer(rank)) != own_node()) ++rank;
+  return rank;
+}
+
 // Parts of different nodes get different colours.
 int color_of(int part) { return part == communicator::kSeveralParts ? -1 : part * engine().job().nodes + own_node(); }
 
-Placement guided_placement(const Info* info) {
+Placement guided_placement(const Comm& comm, const Info* info) {
   const auto resource = info != nullptr ? info->get(kResourceKey) : std::nullopt;
   if (!resource) return {};
   std::string wanted = os::lower_case(os::trim(*resource));
-  if (wanted == kSharedMemory) return {own_node(), *resource};
+  if (wanted == kSharedMemory) return {shared_memory_color(comm), *resource};
   if (wanted.starts_with(kProvider)) wanted.erase(0, kProvider.size());
   for (std::size_t level = 0; level < communicator::kPartNames.size(); ++level) {
     if (wanted == os::lower_case(communicator::kPartNames[level]))
@@ -66,14 +81,14 @@ Placement choose_placement(Comm& comm, int split_type, Info* info) {
     case MPI_UNDEFINED:
       return {};
     case MPI_COMM_TYPE_SHARED:
-      return {own_node(), {}};
+      return {shared_memory_color(comm), {}};
     case MPI_COMM_TYPE_RESOURCE_GUIDED:
       if (const auto set = info != nullptr ? info->get("mpi_pset_name") : std::nullopt) {
-        return {*set == "mpi://WORLD" ? 0 : *set == "mpi://SELF" ? comm.rank() : -1, {}};
+        return {*set == "mpi://WORLD" ? own_job_in(comm) : *set == "mpi://SELF" ? comm.rank() : -1, {}};
       }
-      return guided_placement(info);
+      return guided_placement(comm, info);
     case MPI_COMM_TYPE_HW_GUIDED:
-      return guided_placement(info);
+      return guided_placement(comm, info);
     case MPI_COMM_TYPE_HW_UNGUIDED:
       return unguided_placement(comm, info);
     default:

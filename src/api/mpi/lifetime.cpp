@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include <cstdio>
+#include <mutex>
 #include <new>
 
 #include "api/mpi/arguments.hpp"
@@ -9,9 +10,11 @@
 #include "api/mpi/errhandler.hpp"
 #include "api/mpi/group.hpp"
 #include "api/mpi/op.hpp"
+#include "api/mpi/processes.hpp"
 #include "api/mpi/runtime.hpp"
 #include "bootstrap/job.hpp"
 #include "collective/collective.hpp"
+#include "communicator/attach/spawn.hpp"
 #include "message/engine.hpp"
 #include "os/settings.hpp"
 
@@ -24,6 +27,10 @@ namespace {
 os::Setting print_counters("BATON_COUNTERS", os::Setting::Type::kSwitch, "off",
                            "Each rank prints its counters that are not zero in MPI_Finalize.");
 
+constinit std::mutex users_mutex;
+int users = 0;
+
+constinit std::atomic<Phase> world_phase{Phase::kBeforeInit};
 int thread_level = MPI_THREAD_SINGLE;
 pthread_t main_thread;
 // Never destroyed, so that MPI_Finalize takes no longer than it must.
@@ -45,9 +52,10 @@ void start_engine() {
   }();
 }
 
-// After this the process may exit without harming the others.
 void leave_job() {
+  process_buffer().flush();
   engine().drain();
+  part_from_other_jobs();
   if (print_counters.on()) {
     std::string text;
     for (const os::Counter* counter : os::counters()) {
@@ -67,12 +75,6 @@ Comm* define_comm(MPI_Comm handle, const char* name, message::Context context, m
   return comm;
 }
 
-const char* name_of_thread_level(int level) {
-  if (level == MPI_THREAD_SINGLE) return "MPI_THREAD_SINGLE";
-  if (level == MPI_THREAD_FUNNELED) return "MPI_THREAD_FUNNELED";
-  return level == MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED" : "MPI_THREAD_MULTIPLE";
-}
-
 void define_info_env(int argc, char** argv) {
   auto* info = new Info(describe_launch(argc, argv));
   info->set("maxprocs", std::to_string(engine().job().size));
@@ -82,14 +84,15 @@ void define_info_env(int argc, char** argv) {
 }
 
 void init_thread(const int* argc, char*** argv, int required, int& provided) {
-  if (phase != Phase::kBeforeInit) reject(MPI_ERR_OTHER, "MPI_Init has already been called");
-  start_engine();
+  if (world_phase != Phase::kBeforeInit) reject(MPI_ERR_OTHER, "MPI_Init has already been called");
+  begin_use();
   provided = thread_level = thread_level_for(required);
   main_thread = pthread_self();
   world = define_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", communicator::kWorldContext, 0, engine().job().size);
   self = define_comm(MPI_COMM_SELF, "MPI_COMM_SELF", communicator::kSelfContext, engine().self(), 1);
   define_info_env(argc != nullptr ? *argc : 0, argv != nullptr ? *argv : nullptr);
-  phase = Phase::kRunning;
+  meet_parent(*world);
+  world_phase = Phase::kRunning;
 }
 
 void init(const int* argc, char*** argv) {
@@ -98,35 +101,67 @@ void init(const int* argc, char*** argv) {
 }
 
 void finalize() {
-  require_running();
+  require_world();
   self->attributes.clear(MPI_COMM_SELF);
   world->attributes.clear(MPI_COMM_WORLD);
   collective::barrier(world->team(), "MPI_Finalize");
   world->audit();
-  leave_job();
+  end_use();
   handles<Comm>.undefine(MPI_COMM_WORLD);
   handles<Comm>.undefine(MPI_COMM_SELF);
-  phase = Phase::kFinalized;
+  world_phase = Phase::kFinalized;
 }
 
-void initialized(int& flag) { flag = phase != Phase::kBeforeInit ? 1 : 0; }
-void finalized(int& flag) { flag = phase == Phase::kFinalized ? 1 : 0; }
+void initialized(int& flag) { flag = world_phase != Phase::kBeforeInit ? 1 : 0; }
+void finalized(int& flag) { flag = world_phase == Phase::kFinalized ? 1 : 0; }
 
 void query_thread(int& provided) {
-  require_running();
+  require_world();
   provided = thread_level;
 }
 
 void is_thread_main(int& flag) {
-  require_running();
+  require_world();
   flag = pthread_equal(main_thread, pthread_self()) != 0 ? 1 : 0;
 }
 
 void abort(MPI_Comm /*comm*/, int code) { abort_job(code); }
 
+void require_phase(Phase now) {
+  if (now == Phase::kRunning) return;
+  reject(MPI_ERR_OTHER, "{}",
+         world_phase == Phase::kFinalized ? "MPI_Finalize has already been called" : "MPI_Init has not been called");
+}
+
 }  // namespace
 
 void load_settings_once() { [[maybe_unused]] static const bool loaded = (os::load_settings(), true); }
+
+void begin_use() {
+  const std::lock_guard lock(users_mutex);
+  start_engine();
+  if (phase == Phase::kFinalized) bootstrap::come_back();
+  communicator::outlive_spawned_jobs(false);
+  ++users;
+  phase = Phase::kRunning;
+}
+
+void end_use() {
+  const std::lock_guard lock(users_mutex);
+  if (--users != 0) return;
+  leave_job();
+  communicator::outlive_spawned_jobs(true);
+  phase = Phase::kFinalized;
+}
+
+void require_running() { require_phase(phase.load(std::memory_order_acquire)); }
+void require_world() { require_phase(world_phase); }
+
+const char* name_of_thread_level(int level) {
+  if (level == MPI_THREAD_SINGLE) return "MPI_THREAD_SINGLE";
+  if (level == MPI_THREAD_FUNNELED) return "MPI_THREAD_FUNNELED";
+  return level == MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED" : "MPI_THREAD_MULTIPLE";
+}
 
 int thread_level_for(int required) {
   for (const int level : {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED}) {

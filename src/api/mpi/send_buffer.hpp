@@ -52,4 +52,7 @@ class SendBuffer {
   std::list<Pending> pending_;
 };
 
+// The one of MPI_Buffer_attach.
+SendBuffer& process_buffer();
+
 }  // namespace baton::mpi

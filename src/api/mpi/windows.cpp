@@ -181,9 +181,9 @@ void win_set_name(Win& win, std::string_view name) {
   win.name = object_name(name);
 }
 
-void win_get_name(const Win& win, char* name, int& length) {
+void win_get_name(const Win* win, char* name, int& length) {
   const os::Guard guard(object_lock);
-  length = copy_string(win.name, name, MPI_MAX_OBJECT_NAME);
+  length = copy_string(win != nullptr ? std::string_view(win->name) : "MPI_WIN_NULL", name, MPI_MAX_OBJECT_NAME);
 }
 
 int code_of(Flavor flavor) {

@@ -25,32 +25,16 @@ def generate(build: Path, chapters: dict[str, list[Function]]) -> None:
         write_if_changed(folder / "mpi.h", header(abi, SOURCES / "abi", constants, functions))
     folder = build / "generated" / "bindings"
     for name, chapter in chapters.items():
-        write_if_changed(folder / f"{name}.inc", bindings([each for each in chapter if each.behaviour]))
-    write_if_changed(folder / "missing.inc", bindings([each for each in functions if not each.behaviour]))
-
-
-def missing_table(chapters: dict[str, list[Function]]) -> str:
-    lines = ["| Chapter | Missing functions |", "|---|---|"]
-    for name, chapter in chapters.items():
-        missing = [f"`{each.name}`" for each in chapter if not each.behaviour]
-        if missing:
-            listed = f"All {len(chapter)}" if len(missing) == len(chapter) > 8 else ", ".join(missing)
-            lines.append(f"| {name} | {listed} |")
-    return "\n".join(lines)
+        write_if_changed(folder / f"{name}.inc", bindings(chapter))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    action = parser.add_mutually_exclusive_group(required=True)
-    action.add_argument("--build", type=Path, metavar="FOLDER", help="write the generated files below this folder")
-    action.add_argument("--missing", action="store_true", help="print the table of missing functions for docs/mpi.md")
+    parser.add_argument("--build", type=Path, required=True, help="write the generated files below this folder")
     options = parser.parse_args()
     try:
         chapters = {path.stem: read_chapter(path) for path in sorted((SOURCES / "table").glob("*.api"))}
-        if options.missing:
-            print(missing_table(chapters))
-        else:
-            generate(options.build, chapters)
+        generate(options.build, chapters)
     except TableError as error:
         sys.exit(str(error))
 

@@ -61,7 +61,7 @@ def error_scope(function: Function) -> Parameter | None:
     return next((each for each in handles if each.kind.name in ERROR_SCOPES), None)
 
 
-def built_body(function: Function, wide: bool) -> list[str]:
+def body_of(function: Function, wide: bool) -> list[str]:
     converted = list(arguments(function))
     scope = error_scope(function)
     if function.result:
@@ -81,7 +81,7 @@ def built_body(function: Function, wide: bool) -> list[str]:
         report = "current_tool_error()"
     # Ranks are checked against the communicator, and arrays against lengths that have passed their own checks.
     in_order = sorted(converted, key=lambda each: (each[0] is not scope, each[0].length is not None))
-    named = (function.behaviour or "").partition(SHORTCUT)[0]
+    named = function.behaviour.partition(SHORTCUT)[0]
     behaviour = named.removesuffix(", wide")
     names = [f"{parameter.name}_" for parameter, _ in converted]
     if behaviour != named:
@@ -98,19 +98,10 @@ def built_body(function: Function, wide: bool) -> list[str]:
     ]
 
 
-def missing_body(function: Function, wide: bool) -> list[str]:
-    if function.name.startswith("MPI_T_"):  # these never call an error handler
-        return ["return MPI_ERR_UNSUPPORTED_OPERATION;"]
-    scope = error_scope(function)
-    comm = scope.name if scope and scope.kind.name == "comm" and scope.direction == "in" else "MPI_COMM_NULL"
-    call = f'report_missing("{function.symbol(wide)}", {comm})'
-    return [f"{call};", "return {};"] if function.result else [f"return {call};"]
-
-
 def definition(function: Function, wide: bool) -> str:
-    body = built_body(function, wide) if function.behaviour else missing_body(function, wide)
+    body = body_of(function, wide)
     lines = []
-    if shortcut := (function.behaviour or "").partition(SHORTCUT)[2]:
+    if shortcut := function.behaviour.partition(SHORTCUT)[2]:
         values = ", ".join(each.name for each in function.parameters)
         lines = [f"[[gnu::noinline]] static {function.signature(wide, 'full_')} {{", *(f"  {line}" for line in body), "}"]
         body = [f"return mpi::{shortcut}({values}) ? MPI_SUCCESS : full_{function.symbol(wide)}({values});"]

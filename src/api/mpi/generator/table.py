@@ -8,7 +8,7 @@ from kinds import Kind, kind_named
 
 DIRECTIONS = ("out", "inout")
 MODIFIERS = ("optional", "raw", "lazy")
-ENTRY = re.compile(r"(\w+)\((.*)\)(?::\s*(\w+))?(?:\s*->\s*(\S.*))?")
+ENTRY = re.compile(r"(\w+)\((.*)\)(?::\s*(\w+))?\s*->\s*(\S.*)")
 KIND = re.compile(r"(\w+)(?:\[(\w*)\])?")
 
 
@@ -40,7 +40,7 @@ class Function:
     parameters: tuple[Parameter, ...]
     variadic: bool
     result: Kind | None  # None where the function returns an error code
-    behaviour: str | None  # None while the function is missing
+    behaviour: str
     abis: tuple[str, ...]  # empty for a function of every ABI
 
     def forms(self) -> list[bool]:
@@ -81,7 +81,7 @@ def parse_parameter(text: str) -> Parameter:
 def parse_function(text: str, abis: tuple[str, ...]) -> Function:
     match = ENTRY.fullmatch(text)
     if not match:
-        raise ValueError("expected Name(parameters)[: result] [-> behaviour]")
+        raise ValueError("expected Name(parameters)[: result] -> behaviour")
     texts = [each.strip() for each in match[2].split(",") if each.strip()]
     parameters = tuple(parse_parameter(each) for each in texts if each != "...")
     names = [each.name for each in parameters]
