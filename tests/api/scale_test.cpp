@@ -11,26 +11,37 @@
 namespace baton::test {
 namespace {
 
-// Untouched pages cost nothing, so the sender writes only a word in each mebibyte.
-TEST(Scale, ThreeGibibytesTravelInOneMessage) {
-  constexpr std::size_t kWords = std::size_t{3} << 27;
+constexpr std::size_t kWords = std::size_t{3} << 27;
+
+// `move` brings rank 0's words to rank 1. Untouched pages cost nothing, so only a word in each mebibyte is written.
+void expect_three_gibibytes(void (*move)(std::uint64_t*)) {
   constexpr std::size_t kStep = (1 << 17) + 1;
   void* memory = mmap(nullptr, 8 * kWords, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   ASSERT_NE(memory, MAP_FAILED);
   if (rank() == 1) madvise(memory, 8 * kWords, MADV_HUGEPAGE);
   auto* words = static_cast<std::uint64_t*>(memory);
-  if (rank() == 0) {
-    for (std::size_t at = kWords - 1; at < kWords; at -= kStep) words[at] = at;
-    MPI_Send(words, kWords, MPI_UINT64_T, 1, 0, MPI_COMM_WORLD);
-  } else {
+  for (std::size_t at = kWords - 1; at < kWords && rank() == 0; at -= kStep) words[at] = at;
+  move(words);
+  for (std::size_t at = kWords - 1; at < kWords; at -= kStep) ASSERT_EQ(words[at] + words[at - 1], at);
+  munmap(memory, 8 * kWords);
+}
+
+TEST(Scale, ThreeGibibytesTravelInOneMessage) {
+  expect_three_gibibytes([](std::uint64_t* words) {
+    if (rank() == 0) {
+      MPI_Send(words, kWords, MPI_UINT64_T, 1, 0, MPI_COMM_WORLD);
+      return;
+    }
     MPI_Status status;
     MPI_Recv(words, kWords, MPI_UINT64_T, 0, 0, MPI_COMM_WORLD, &status);
     MPI_Count bytes = 0;
     MPI_Get_count_c(&status, MPI_BYTE, &bytes);
     EXPECT_EQ(static_cast<std::size_t>(bytes), 8 * kWords);
-    for (std::size_t at = kWords - 1; at < kWords; at -= kStep) ASSERT_EQ(words[at] + words[at - 1], at);
-  }
-  munmap(memory, 8 * kWords);
+  });
+}
+
+TEST(Scale, ThreeGibibytesTravelInOneBroadcast) {
+  expect_three_gibibytes([](std::uint64_t* words) { MPI_Bcast(words, kWords, MPI_UINT64_T, 0, MPI_COMM_WORLD); });
 }
 
 TEST(Scale, UnexpectedMessagesTakeMemoryInProportion) {

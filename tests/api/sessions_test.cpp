@@ -41,10 +41,12 @@ TEST_F(Sessions, ListTheWorldAndSelf) {
   EXPECT_TRUE(is_error(MPI_Group_from_session_pset(session, "mpi://NONE", &group), MPI_ERR_ARG, "mpi://NONE"));
 }
 
+int handled = 0;
+void record_error(MPI_Session* /*session*/, int* code, ...) { handled = *code; }
+
 TEST_F(Sessions, HaveErrorHandlers) {
-  static int handled = 0;
   MPI_Errhandler errhandler = MPI_ERRHANDLER_NULL;
-  MPI_Session_create_errhandler([](MPI_Session* /*session*/, int* code, ...) { handled = *code; }, &errhandler);
+  MPI_Session_create_errhandler(record_error, &errhandler);
   MPI_Session_set_errhandler(session, errhandler);
   MPI_Session_call_errhandler(session, MPI_ERR_INTERN);
   EXPECT_EQ(handled, MPI_ERR_INTERN);

@@ -11,7 +11,10 @@ from pathlib import Path
 from suite import CACHE, TIMED_OUT, Job, Totals, exclusions, quietly
 
 # The tests of sessions are in init and threads.
-FOLDERS = "attr coll comm datatype errhan errors group info init io mpi_t part pt2pt rma spawn threads topo".split()
+FOLDERS = [
+    *("attr", "coll", "comm", "datatype", "errhan", "errors", "group", "info", "init"),
+    *("io", "mpi_t", "part", "pt2pt", "rma", "spawn", "threads", "topo"),
+]
 USUAL_SECONDS = 180
 # The suite's way to shorten the tests that wait for MPI_Comm_connect to give up.
 CONNECT_VARIABLE = "MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT"

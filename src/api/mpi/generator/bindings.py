@@ -103,7 +103,11 @@ def definition(function: Function, wide: bool) -> str:
     lines = []
     if shortcut := function.behaviour.partition(SHORTCUT)[2]:
         values = ", ".join(each.name for each in function.parameters)
-        lines = [f"[[gnu::noinline]] static {function.signature(wide, 'full_')} {{", *(f"  {line}" for line in body), "}"]
+        lines = [
+            f"[[gnu::noinline]] static {function.signature(wide, 'full_')} {{",
+            *(f"  {line}" for line in body),
+            "}",
+        ]
         body = [f"return mpi::{shortcut}({values}) ? MPI_SUCCESS : full_{function.symbol(wide)}({values});"]
     lines += [
         f"[[{EXPORT}]] {function.signature(wide, 'P')} {{",
