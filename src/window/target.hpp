@@ -1,6 +1,7 @@
 // What a rank knows of each rank of a window that it has touched.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <forward_list>
@@ -50,6 +51,8 @@ class Targets {
 
   // Null for any number that is not the rank of a Target.
   [[nodiscard, gnu::always_inline]] Target* find(int rank) const {
+    Target* near = near_[static_cast<unsigned>(rank) % near_.size()].load(std::memory_order_acquire);
+    if (__builtin_expect(near != nullptr && near->rank == rank, 1)) return near;
     const Table& table = *current_.load(std::memory_order_acquire);
     std::size_t at = static_cast<unsigned>(rank);
     Target* target = table.slot(at).load(std::memory_order_acquire);
@@ -62,7 +65,9 @@ class Targets {
   Target& add(std::unique_ptr<Target> target) {
     if (const std::size_t size = tables_.front().mask + 1; 2 * (all_.size() + 1) > size) grow(2 * size);
     insert(*all_.emplace_back(std::move(target)));
-    return *all_.back();
+    Target& added = *all_.back();
+    near_[added.rank % near_.size()].store(&added, std::memory_order_release);
+    return added;
   }
 
   // For callers that exclude add().
@@ -90,6 +95,8 @@ class Targets {
     current_.store(&tables_.front(), std::memory_order_release);
   }
 
+  // The newest Target of each residue, two dependent loads sooner than the table gives it.
+  std::array<std::atomic<Target*>, 16> near_{};
   std::atomic<const Table*> current_{nullptr};
   std::forward_list<Table> tables_;
   std::vector<std::unique_ptr<Target>> all_;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstring>
 #include <span>
 
@@ -85,7 +86,7 @@ template <class Word>
 }
 
 template <class Word>
-[[gnu::noinline]] Word reduce_word(Action action, std::atomic_ref<Word> word, Word value) {
+[[gnu::noinline]] Word reduce_word_by_kernel(Action action, std::atomic_ref<Word> word, Word value) {
   const memory::ReduceKernel kernel = memory::reduce_kernel(action.op, action.element);
   Word before = word.load(std::memory_order_relaxed);
   for (Word after = 0;;) {
@@ -95,13 +96,30 @@ template <class Word>
 }
 
 template <class Word>
+[[gnu::always_inline]] inline Word reduce_word(Action action, std::atomic_ref<Word> word, Word value) {
+  if (action.op == memory::Operator::kSum) [[likely]] {
+    if (action.element <= memory::Element::kUint64) return word.fetch_add(value);
+    if constexpr (sizeof(Word) == sizeof(double)) {
+      if (action.element == memory::Element::kDouble) {
+        const auto sum = [&](Word to) {
+          return std::bit_cast<Word>(std::bit_cast<double>(value) + std::bit_cast<double>(to));
+        };
+        Word before = word.load(std::memory_order_relaxed);
+        while (!word.compare_exchange_weak(before, sum(before))) {
+        }
+        return before;
+      }
+    }
+  }
+  return reduce_word_by_kernel(action, word, value);
+}
+
+template <class Word>
 [[gnu::always_inline]] inline void update_word(Action action, std::byte* address, Operands operands) {
   const std::atomic_ref<Word> word(*reinterpret_cast<Word*>(address));
   Word before = 0;
   if (action.verb == Verb::kReduce) {
-    const Word value = read_word<Word>(operands.value);
-    const bool adds_integers = action.op == memory::Operator::kSum && action.element <= memory::Element::kUint64;
-    before = adds_integers ? word.fetch_add(value) : reduce_word(action, word, value);
+    before = reduce_word(action, word, read_word<Word>(operands.value));
   } else if (action.verb == Verb::kReplace) {
     before = word.exchange(read_word<Word>(operands.value));
   } else if (action.verb == Verb::kSwap) {
