@@ -19,6 +19,9 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options(-Wall -Wextra -Wshadow -ffunction-sections -fdata-sections)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-fno-ipa-modref)  # with it, GCC 12.2 misses stores that a callee makes to a member
+endif()
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 if(BATON_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")

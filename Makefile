@@ -10,7 +10,7 @@ LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy shellcheck python3-venv
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DBATON_SANITIZE=$(SANITIZE)
 CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
-.PHONY: all install demo test test-threads sanitize lint bench outside conformance clean help with-tests
+.PHONY: all install demo test test-threads sanitize lint-tools lint bench outside conformance clean help with-tests
 .NOTPARALLEL:
 
 all: ## Build build/bin and build/lib
@@ -40,8 +40,10 @@ sanitize: ## Run the tests under ASan and UBSan, and those with threads under TS
 	$(MAKE) test BUILD=$(BUILD)-asan SANITIZE=address,undefined
 	$(MAKE) test-threads BUILD=$(BUILD)-tsan SANITIZE=thread
 
-lint: with-tests all ## Check format, layers, C++, Python and shell
+lint-tools:
 	@scripts/install-packages $(LINT_PACKAGES)
+
+lint: lint-tools with-tests all ## Check format, layers, C++, Python and shell
 	scripts/lint $(BUILD)
 
 bench: all ## Build the benchmarks into build/bench

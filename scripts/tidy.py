@@ -3,11 +3,15 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+# Clang cannot read GCC's precompiled headers, and without them each file must include what it uses.
+GCC_ONLY = re.compile(r" -Winvalid-pch| -include \S*cmake_pch\.hxx| -fno-ipa-modref")
 
 
 def tidy(database: str, file: Path) -> bool:
@@ -19,7 +23,7 @@ def tidy(database: str, file: Path) -> bool:
 
 
 def main(build: str, *names: str) -> int:
-    commands = json.loads((Path(build) / "compile_commands.json").read_text())
+    commands = json.loads(GCC_ONLY.sub("", (Path(build) / "compile_commands.json").read_text()))
     first = {Path(command["file"]).resolve(): command for command in reversed(commands)}
     files = [Path(name).resolve() for name in names]
     for file in files:

@@ -35,8 +35,11 @@ Path choose_path(const Problem& problem, const Shape& shape, bool blocking) {
   if (shape.ranks == 1 || !is_close_knit(shape) || an_algorithm_is_forced()) return Path::kMessages;
   if (!blocking) return suits_shared_work(problem, shape) ? Path::kSharedWork : Path::kMessages;
   // Neighbours need not wait for other ranks. And messages let a sender run many calls ahead, which saves context
-  // switches.
-  const bool better_sent = problem.pattern == Pattern::kNeighbours || (shape.crowded && flows_one_way(problem.pattern));
+  // switches, and lets a chain of short scans overlap instead of taking a line's trip each.
+  const bool short_scan = (problem.pattern == Pattern::kScan || problem.pattern == Pattern::kExclusiveScan) &&
+                          shape.ranks == 2 && problem.bytes <= transport::shm::Slot::kPayload;
+  const bool better_sent =
+      problem.pattern == Pattern::kNeighbours || short_scan || (shape.crowded && flows_one_way(problem.pattern));
   if (!better_sent && Board::fits(problem.pattern, problem.bytes, shape.ranks)) return Path::kBoard;
   return suits_stage(problem, shape) ? Path::kStage : Path::kMessages;
 }
