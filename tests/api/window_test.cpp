@@ -262,6 +262,7 @@ TEST(WindowMistakes, NameTheArgument) {
     return MPI_Accumulate(values, 1, type, 0, 0, 1, MPI_DOUBLE, op, handle);
   };
   EXPECT_TRUE(is_error(accumulate(MPI_DOUBLE, MPI_BAND), MPI_ERR_OP, "MPI_BAND, which is not defined on MPI_DOUBLE"));
+  EXPECT_EQ(MPI_Accumulate(values, 0, MPI_BYTE, 0, 0, 0, MPI_BYTE, MPI_SUM, handle), MPI_SUCCESS);
   EXPECT_TRUE(is_error(accumulate(MPI_DOUBLE, MPI_NO_OP), MPI_ERR_OP));
   EXPECT_TRUE(is_error(accumulate(MPI_INT64_T, MPI_SUM), MPI_ERR_TYPE, "does not consist of MPI_DOUBLE"));
   EXPECT_TRUE(is_error(MPI_Compare_and_swap(values, values + 1, values + 2, MPI_DOUBLE, 0, 0, handle), MPI_ERR_TYPE));

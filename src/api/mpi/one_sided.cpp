@@ -58,21 +58,21 @@ Errand perform(Action action, const Buffer& operand, const Buffer* result, const
   return Action{&op == handles<Op>.find(MPI_REPLACE) ? Verb::kReplace : Verb::kRead, {}, basic.element};
 }
 
-Action action_of(const Op& op, const Datatype& target) {
+Action action_of(const Op& op, MPI_Count count, const Datatype& target) {
   // The standard asks for one type of element. Replacing and reading work without that, so they are let through.
   static constexpr BasicType kMixed{"a datatype whose elements have different types", {}, memory::Element::kUint8, 0};
   if (op.function) reject(MPI_ERR_OP, "op is a function of the program's, but only predefined operations accumulate");
-  if (target.size() == 0 && op.predefined) return {Verb::kReduce};
+  if ((count == 0 || target.size() == 0) && op.predefined) return {Verb::kReduce};  // it meets no data
   const BasicType& basic = target.definition().basic != nullptr ? *target.definition().basic : kMixed;
   const std::optional<Action> action = try_action(op, basic);
   if (!action) reject(MPI_ERR_OP, "op is {}, which is not defined on {}", op.name, basic.name);
   return *action;
 }
 
-Buffer operand_of(const Data& origin, Action action, const Datatype& target) {
+Buffer operand_of(const Data& origin, Action action, MPI_Count count, const Datatype& target) {
   if (action.verb == Verb::kRead) return {};
   const Buffer operand = origin.buffer();
-  if (action.verb != Verb::kReduce || operand.bytes == 0 || target.size() == 0) return operand;
+  if (action.verb != Verb::kReduce || operand.bytes == 0 || count == 0 || target.size() == 0) return operand;
   const BasicType* basic = handles<Datatype>.find(origin.type)->definition().basic;
   if (basic == nullptr || basic->element != action.element) {
     reject(MPI_ERR_TYPE, "{} does not consist of {}, as target_datatype does", origin.type_name,
@@ -101,15 +101,15 @@ Errand get(const Buffer& origin, int rank, MPI_Aint displacement, MPI_Count coun
 
 Errand accumulate(const Data& origin, int rank, MPI_Aint displacement, MPI_Count count, const Datatype& type,
                   const Op& op, Win& win) {
-  const Action action = action_of(op, type);
+  const Action action = action_of(op, count, type);
   if (action.verb == Verb::kRead) reject(MPI_ERR_OP, "op is MPI_NO_OP, which is only for calls that fetch");
-  return perform(action, operand_of(origin, action, type), nullptr, {rank, displacement, count, type}, win);
+  return perform(action, operand_of(origin, action, count, type), nullptr, {rank, displacement, count, type}, win);
 }
 
 Errand get_accumulate(const Data& origin, const Buffer& result, int rank, MPI_Aint displacement, MPI_Count count,
                       const Datatype& type, const Op& op, Win& win) {
-  const Action action = action_of(op, type);
-  return perform(action, operand_of(origin, action, type), &result, {rank, displacement, count, type}, win);
+  const Action action = action_of(op, count, type);
+  return perform(action, operand_of(origin, action, count, type), &result, {rank, displacement, count, type}, win);
 }
 
 Buffer one_item(const void* address, const char* name, const Datatype& type) {
