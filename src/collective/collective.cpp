@@ -149,6 +149,34 @@ void run_schedule(Team& team, Schedule& schedule, const Ticket& ticket) {
   run_schedule(team, schedule, ticket_for(team, call, Form::kBlocking));
 }
 
+// The one message of a short scan between two ranks, sent or taken with no schedule. Does nothing unless that works at
+// once.
+bool pass_short_scan(Team& team, const Call& call) {
+  const Buffer& in = call.in.one();
+  const Buffer& out = call.out.one();
+  std::array<std::byte, transport::shm::Slot::kPayload> arrived;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  if (team.size() != 2 || team.has_two_groups() || in.bytes == 0 || in.bytes > arrived.size() || !in.plain() ||
+      !out.plain())
+    return false;
+  const bool inclusive = call.pattern == Pattern::kScan;
+  const message::Label label{team.context(), ticket_for(team, call, Form::kBlocking).tag,
+                             team.peers()[1 - team.rank()]};
+  if (team.rank() == 0) {
+    if (!team.engine().try_send(label, in)) return false;
+    if (inclusive && !is_same_data(in, out)) memory::copy(out.base, in.base, in.bytes);
+    return true;
+  }
+  message::Outcome outcome;
+  if (!team.engine().try_receive(label, datatype::host_bytes(inclusive ? arrived.data() : out.base, in.bytes), outcome))
+    return false;
+  if (outcome.error != Cause::kNone || outcome.bytes != in.bytes) {
+    throw find_mismatch(team, team.state().calls, label.peer)
+        .value_or(Error(Cause::kMismatch, "rank 0 scans a different number of bytes than rank 1"));
+  }
+  if (inclusive) combine(*call.reduction, out.base, arrived.data(), in.base, in.bytes);
+  return true;
+}
+
 class ScheduledPlan final : public Plan {
  public:
   ScheduledPlan(Team& team, const Call& call, Form form, const Route& route)
@@ -266,6 +294,9 @@ void run_as(Team& team, const Call& call) {
       if (const std::optional<Call> rest = state.board->run_varying(call)) run_by_messages(team, *rest, route);
       return;
     }
+  }
+  if constexpr (kPattern == Pattern::kScan || kPattern == Pattern::kExclusiveScan) {
+    if (route.path == Path::kMessages && pass_short_scan(team, call)) return;
   }
   if (state.board && route.path == Path::kStage && run_staged(team, *state.board, call, route.problem.bytes)) return;
   run_by_messages(team, call, route);

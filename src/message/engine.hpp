@@ -58,6 +58,30 @@ class Engine {
   void send(const Label& label, const datatype::Buffer& buffer, SendMode mode = SendMode::kStandard) {
     if (mode != SendMode::kStandard || !try_send(label, buffer)) send_and_wait(label, buffer, mode);
   }
+  // Takes an eager message straight from the channel, with no request, or does nothing. The label names a peer.
+  [[gnu::always_inline]] bool try_receive(const Label& label, const datatype::Buffer& buffer, Outcome& outcome) {
+    const os::Section section;
+    Peer& from = peer(label.peer);
+    // Copying to a device can fail, and must use the message up even then.
+    if (from.receiver.has_unexpected() || buffer.kind != memory::Kind::kHost) return false;
+    if (from.channel.next() == nullptr && (crowded_ || buffer.bytes > kEagerLimit || !from.channel.await_briefly())) {
+      return false;
+    }
+    const os::Hold hold(from.lock);
+    const transport::shm::Slot* slot = from.channel.next();
+    if (slot == nullptr || !from.receiver.has_nothing_queued() || ++from.shortcuts_taken == 0) return false;
+    const transport::Packet packet = from.channel.open(*slot);
+    if (packet.header.type != kEager || packet.header.context != label.context ||
+        (packet.header.tag != label.tag && label.tag != kAnyTag)) {
+      return false;
+    }
+    outcome.peer = label.peer;
+    outcome.tag = packet.header.tag;
+    deliver(packet.payload, buffer, outcome);
+    from.receiver.count_envelope();
+    from.channel.consume(*slot);
+    return true;
+  }
   // Truncation, and failures on the sender's side, are reported in the outcome.
   [[gnu::always_inline]] Outcome receive(const Label& label, const datatype::Buffer& buffer) {
     Outcome outcome;
@@ -153,6 +177,13 @@ class Engine {
     }
   }
   void wait(const Request& request);
+  // Call before waiting. The lines that finish a large send are the receiver's by now: this fetches them together.
+  void prefetch_for(const Request& request) {
+    const os::Alone alone;
+    if (!alone || !request.is(Request::State::kAnnounced)) return;
+    if (request.transfer.claim != nullptr) memory::prefetch_for_writing(request.transfer.claim);
+    peers_[request.label.peer]->channel.prefetch_replies();
+  }
   // One round of progress by a thread of the library's own.
   Step help();
   void add(os::Ref<Task> task);
@@ -230,29 +261,6 @@ class Engine {
     return request;
   }
 
-  // Takes an eager message straight from the channel, with no request.
-  [[gnu::always_inline]] bool try_receive(const Label& label, const datatype::Buffer& buffer, Outcome& outcome) {
-    const os::Section section;
-    Peer& from = peer(label.peer);
-    // Copying to a device can fail, and must use the message up even then.
-    if (from.receiver.has_unexpected() || buffer.kind != memory::Kind::kHost) return false;
-    if (from.channel.next() == nullptr && (crowded_ || buffer.bytes > kEagerLimit || !from.channel.await_briefly()))
-      return false;
-    const os::Hold hold(from.lock);
-    const transport::shm::Slot* slot = from.channel.next();
-    if (slot == nullptr || !from.receiver.has_nothing_queued() || ++from.shortcuts_taken == 0) return false;
-    const transport::Packet packet = from.channel.open(*slot);
-    if (packet.header.type != kEager || packet.header.context != label.context ||
-        (packet.header.tag != label.tag && label.tag != kAnyTag)) {
-      return false;
-    }
-    outcome.peer = label.peer;
-    outcome.tag = packet.header.tag;
-    deliver(packet.payload, buffer, outcome);
-    from.receiver.count_envelope();
-    from.channel.consume(*slot);
-    return true;
-  }
   void send_and_wait(Label label, datatype::Buffer buffer, SendMode mode);
   Outcome receive_and_wait(Label label, datatype::Buffer buffer);
   Outcome await_outcome(Request* request);

@@ -17,8 +17,11 @@ class Outbox {
 
   [[nodiscard]] bool empty() const { return kept_.empty(); }
 
-  void post(PacketType type, std::span<const std::byte> payload = {}) {
-    if (!empty() || !channel_.try_send({type}, payload)) kept_.push_back({type, {payload.begin(), payload.end()}});
+  void post(PacketType type, std::span<const std::byte> payload = {}) { post(transport::Header{type}, payload); }
+  // With no destination, it tells the sender that nothing is left to move.
+  void post_accept(std::uint32_t send, const Destination& destination = {}) {
+    const Accept body{destination.capacity, destination.receive, destination.method};
+    post({kAccept, static_cast<std::int32_t>(send), destination.address}, std::as_bytes(std::span(&body, 1)));
   }
   template <class Body>
   void post_body(PacketType type, const Body& body) {
@@ -28,15 +31,19 @@ class Outbox {
   // Returns whether any packet went.
   bool flush() {
     const std::size_t before = kept_.size();
-    while (!empty() && channel_.try_send({kept_.front().type}, kept_.front().payload)) kept_.pop_front();
+    while (!empty() && channel_.try_send(kept_.front().header, kept_.front().payload)) kept_.pop_front();
     return kept_.size() != before;
   }
 
  private:
   struct Kept {
-    PacketType type;
+    transport::Header header;
     std::vector<std::byte> payload;
   };
+
+  void post(transport::Header header, std::span<const std::byte> payload) {
+    if (!empty() || !channel_.try_send(header, payload)) kept_.push_back({header, {payload.begin(), payload.end()}});
+  }
 
   transport::shm::Channel& channel_;
   std::list<Kept> kept_;

@@ -104,7 +104,7 @@ bool Receiver::take_in_buffered(const Envelope& envelope) {
   if (!channel_.cross_memory().read(announce.address, data)) return false;
   if (envelope.settle()) {
     mailroom_.unexpected.add({envelope.label, kEager, data, nullptr}, unexpected_count_);
-    outbox_.post_body(kAccept, Accept{announce.send, {}});
+    outbox_.post_accept(announce.send);
   }
   envelope.release();
   return true;
@@ -138,7 +138,7 @@ void Receiver::begin(Request& receive, const Envelope& envelope) {
   const auto announce = read_body<Announce>(envelope.payload);
   const std::span<const std::byte> carried = envelope.payload.subspan(sizeof announce);
   if (carried.size() != announce.size) return begin_transfer(receive, envelope, announce);
-  if (!envelope.paired()) outbox_.post_body(kAccept, Accept{announce.send, {}});
+  if (!envelope.paired()) outbox_.post_accept(announce.send);
   envelope.release();
   finish_whole(receive, carried);
 }

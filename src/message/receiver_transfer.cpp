@@ -39,7 +39,7 @@ void Receiver::begin_transfer(Request& receive, const Envelope& envelope, const 
   receive.outcome.bytes = total;
   if (total < announce.size) receive.outcome.error = Cause::kTruncated;
   if (!envelope.paired()) {
-    outbox_.post_body(kAccept, Accept{announce.send, destination_for(receive, total, announce.address != 0)});
+    outbox_.post_accept(announce.send, destination_for(receive, total, announce.address != 0));
   }
   Transfer& transfer = receive.transfer;
   transfer = {.claim = envelope.claim, .total = total, .remote_request = announce.send, .method = transfer.method};

@@ -99,7 +99,8 @@ void Sender::take(const transport::Packet& packet) {
       return pairer_.forget_cancelled_offers();
     case kAccept: {
       const auto accept = read_body<Accept>(packet.payload);
-      return begin(send_named(accept.send), accept.destination);
+      return begin(send_named(packet.header.tag),
+                   {accept.capacity, packet.header.context, accept.receive, accept.method});
     }
     case kRefusal: {
       const auto refusal = read_body<Refusal>(packet.payload);

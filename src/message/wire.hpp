@@ -59,9 +59,11 @@ struct Destination {
   CopyMethod method;
 };
 
+// The header's tag names the send, and its context is the destination's address. The rest then needs no block.
 struct Accept {
-  std::uint32_t send;
-  Destination destination;
+  std::uint64_t capacity;
+  std::uint32_t receive;
+  CopyMethod method;
 };
 
 struct Offer {

@@ -113,7 +113,10 @@ void some(std::span<Handle> requests, int& count, std::span<int> indices, MPI_St
   errors.report();
 }
 
-void wait(MPI_Request& request, MPI_Status* status) { one<Waiting>(request, status); }
+void wait(MPI_Request& request, MPI_Status* status) {
+  RequestView(request, "request").prefetch();
+  one<Waiting>(request, status);
+}
 void wait_any(int /*count*/, std::span<MPI_Request> requests, int& index, MPI_Status* status) {
   any<Waiting>(requests, index, status);
 }

@@ -132,6 +132,10 @@ class RequestView {
     return kind_ == Kind::kPlain ? request_->done() : kind_ != Kind::kOperation || operation()->done();
   }
 
+  void prefetch() const {
+    if (kind_ == Kind::kPlain) engine().prefetch_for(*request_);
+  }
+
   // The next three are for one that is done. inspect() leaves it as it is; both it and complete() throw its error.
   void inspect(MPI_Status* status) const;
   void complete(MPI_Request& handle, MPI_Status* status) const {

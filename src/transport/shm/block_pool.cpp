@@ -40,9 +40,10 @@ Block BlockPool::lend(std::uint16_t size_class, Loans& loans) {
 // Blocks go out in a scattered order. Were they neighbours, the processor of a reader of one would fetch the next
 // while it is being written.
 std::uint16_t BlockPool::first_use(std::uint16_t size_class) {
-  constexpr std::uint32_t kStep = 37;  // shares no factor with any class's count
-  const auto [size, count] = kBlockClasses[size_class];
-  const auto index = static_cast<std::uint16_t>(classes_[size_class].used++ * kStep % count);
+  constexpr std::uint32_t kGroup = 16;  // scattered only this widely, so that few pages are touched at first
+  const std::uint32_t size = kBlockClasses[size_class].size;
+  const std::uint32_t number = classes_[size_class].used++;
+  const auto index = static_cast<std::uint16_t>(number / kGroup * kGroup + number * 7 % kGroup);
   if (size >= 16 << 10) madvise(data({self_, size_class, index}), size, MADV_POPULATE_WRITE);  // one fault for all
   return index;
 }

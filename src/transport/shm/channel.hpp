@@ -78,6 +78,12 @@ class Channel {
     return in_mailbox ? mailbox_in_ : nullptr;
   }
 
+  void prefetch_replies() const {
+    __builtin_prefetch(mailbox_in_);
+    __builtin_prefetch(&ring_in_[ring_read_ % kRingSlots]);
+    __builtin_prefetch(&ring_in_[(ring_read_ + 1) % kRingSlots]);
+    memory::prefetch_for_writing(&out_.offers);
+  }
   // Spins for a microsecond or two, and returns whether a packet came. Any thread may call it.
   bool await_briefly();
 
