@@ -29,7 +29,7 @@ class Ranks(JobTest):
         self.failed(outcome, 1, "rank 1 exited with code 0 without calling MPI_Finalize")
 
     def test_all_ranks_leaving_with_code_0_is_only_a_warning(self) -> None:
-        self.failed(self.job(1, ACTOR, "init", "exit=0"), 0, "exited with code 0 without calling MPI_Finalize")
+        self.failed(self.job(1, ACTOR, "init", "return=0"), 0, "exited with code 0 without calling MPI_Finalize")
 
     def test_a_code_that_a_wrapper_hides(self) -> None:
         outcome = self.job(2, *behind_script('"$@" | cat'), ACTOR, "init", "1:return=9", "hang")
