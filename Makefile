@@ -8,7 +8,8 @@ TEST_PACKAGES = $(BUILD_PACKAGES) libgtest-dev librapidcheck-dev libmpich-dev ut
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy shellcheck python3-venv git
 
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DBATON_SANITIZE=$(SANITIZE)
-CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+# GCC's LeakSanitizer misreads the size of dynamic thread-local blocks at some addresses, and then crashes.
+CTEST = ASAN_OPTIONS=intercept_tls_get_addr=0 ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
 .PHONY: all install demo test test-threads sanitize lint-tools lint bench outside conformance clean help with-tests
 .NOTPARALLEL:

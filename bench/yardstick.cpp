@@ -72,8 +72,8 @@ double time_per_step(Step step) {
   batch(2);
   long steps = 1;
   while (batch(steps) < 5e3) steps *= 2;
-  std::vector<double> samples;
-  for (int i = 0; i < 5; ++i) samples.push_back(batch(steps) / static_cast<double>(steps));
+  std::vector<double> samples(5);
+  for (double& sample : samples) sample = batch(steps) / static_cast<double>(steps);
   return median(samples);
 }
 

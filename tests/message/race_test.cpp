@@ -366,6 +366,7 @@ TEST_F(Race, TransfersFarBackInTheQueueAreServed) {
     sender.poll();
     return std::all_of(receives.begin(), receives.end(), [](const Request* one) { return one->done(); });
   });
+  for (Request* in : receives) receiver.release(in);
   EXPECT_TRUE(starts_with(buffers.back(), std::span(large).first(kBytes)));
 }
 
