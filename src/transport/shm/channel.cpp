@@ -49,6 +49,7 @@ bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std
     if (!block) return false;
     if (!stores && size >= kLeastStreamed && line_timer_.sharing_was_dear()) stores = memory::Stores::kStreaming;
   }
+  os::note_order_through_peers(&port_);
   try {
     if (buffer.plain()) {
       memory::copy(blocks_.data(block), buffer.base + offset, size, stores.value_or(memory::Stores::kCached));
@@ -73,6 +74,7 @@ void Channel::finish_block(const Slot& slot) {
   if (size < kLeastStreamed && !BlockPool::may_be_kept(block) && line_timer_.sharing_was_dear()) {
     for (std::size_t at = 0; at < size; at += os::kCacheLine) blocks_.data(block)[at] = {};
   }
+  os::note_order_through_peers(&port_);
   blocks_.finish(block);
 }
 

@@ -12,6 +12,7 @@
 
 #include "datatype/buffer.hpp"
 #include "os/relaxed.hpp"
+#include "os/sanitizer.hpp"
 #include "transport/packet.hpp"
 #include "transport/shm/cross_memory.hpp"
 #include "transport/shm/line_timer.hpp"
@@ -88,6 +89,7 @@ class Channel {
   bool await_briefly();
 
   [[nodiscard, gnu::always_inline]] Packet open(const Slot& slot) const {
+    os::note_order_through_peers(&port_);
     const std::uint32_t stamp = slot.stamp.load(std::memory_order_relaxed);
     const Header header{static_cast<std::uint8_t>(stamp >> kTypeShift), slot.tag, slot.context};
     if (length_in(stamp) != kInBlock) return {header, {slot.payload.data(), length_in(stamp)}};
@@ -181,6 +183,7 @@ class Channel {
     }
     slot.tag = header.tag;
     slot.context = header.context;
+    os::note_order_through_peers(&port_);
     slot.stamp.store(stamp, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (!out_.watched.load(std::memory_order_relaxed)) [[unlikely]] {
