@@ -30,6 +30,7 @@ class Check:
     arguments: list[str]
     sign_of_success: str  # in the output
     times: int = 1  # at least
+    finalizes: bool = True  # if not, the launcher must say so
 
 
 def installed(folder: str, package: str) -> Path:
@@ -53,8 +54,8 @@ def checks() -> Iterator[Check]:
         yield Check(osu / f"pt2pt/osu_{name}", 2, validated, "Pass")
     # To validate, each of its threads calls MPI_Allreduce on MPI_COMM_WORLD, which only one at a time may do.
     threaded = osu / "pt2pt/osu_latency_mt"
-    yield Check(threaded, 2, [*validated, "-t", "1:1"], "Pass", 21)
-    yield Check(threaded, 2, [*briefly, "-m", "1:65536", "-t", "2:2"], "65536")
+    yield Check(threaded, 2, [*validated, "-t", "1:1"], "Pass", 21, finalizes=False)
+    yield Check(threaded, 2, [*briefly, "-m", "1:65536", "-t", "2:2"], "65536", finalizes=False)
     for name in OSU_PERSISTENT:
         yield Check(osu / f"pt2pt/persistent/osu_{name}_persistent", 2, validated, "Pass")
     for ranks in (2, 7):
@@ -78,7 +79,8 @@ def passes(baton: Path, check: Check) -> bool:
     with tempfile.TemporaryDirectory() as scratch:  # NetPIPE writes a file
         done = subprocess.run(command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     output = (done.stdout + done.stderr).decode(errors="replace")
-    passed = done.returncode == 0 and output.count(check.sign_of_success) >= check.times and "Fail" not in output
+    ended_well = done.returncode == 0 if check.finalizes else "code 0 without calling MPI_Finalize" in output
+    passed = ended_well and output.count(check.sign_of_success) >= check.times and "Fail" not in output
     verdict = "pass" if passed else "FAIL"
     print(f"{verdict}  {check.program.name:28}{check.ranks} ranks {time.monotonic() - start:6.1f} s", flush=True)
     if not passed:
