@@ -1,6 +1,7 @@
 #include "bootstrap/job.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio_ext.h>
 #include <sys/prctl.h>
@@ -145,6 +146,9 @@ void abort_job(int code) {
       notify(lifeline(), {.kind = Notice::Kind::kAbort, .code = code});
     } else if (const std::optional<Launcher> launcher = call_launcher()) {
       notify(launcher->connection, {.kind = Notice::Kind::kAbort, .rank = launcher->rank, .code = code});
+      // Stay until the launcher has judged this. If it is a rank's child, the rank must still be there to show that.
+      pollfd answer{launcher->connection.get(), POLLIN, 0};
+      poll(&answer, 1, 5000);
     }
   } catch (const Error&) {
     // With no launcher to tell, the exit status has to say it.
