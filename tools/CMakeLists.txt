@@ -11,6 +11,7 @@ endfunction()
 add_subdirectory(audit)
 add_subdirectory(trace)
 add_subdirectory(whatif)
+baton_add_folders(bench topo loss)
 
 add_library(baton_installation OBJECT installation.cpp)
 target_include_directories(baton_installation PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

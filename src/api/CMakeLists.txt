@@ -1,1 +1,1 @@
-baton_add_folders(mpi fortran cpp)
+baton_add_folders(mpi fortran cpp clique nccl torch)
