@@ -39,26 +39,40 @@ void Engine::attach(os::Descriptor segment, std::span<const ProcessName> members
   crowded_ = std::cmp_greater(directory_.size() - job_.size + job_.ranks_on_machine(), job_.cores);
 }
 
-Peer& Engine::connect(PeerId id) {
+// Lanes that the network or a segment lacks are served by those that it has.
+Peer& Engine::connect(PeerId id, int lane) {
+  static_assert(kLanes == transport::shm::kMostLanes);
   transport::ofi::Link* link = link_to(id);
+  const Directory::Route& route = directory_.route(id);
+  const int real_lane = link != nullptr ? 0 : lane % route.port->segment().lanes();
+  Peer* first = lane != 0 ? &peer(id) : nullptr;
+  Peer* served_by = real_lane != lane ? &peer(id, real_lane) : nullptr;
   const os::Hold hold(lock_);
-  if (peers_[id] == nullptr) {
-    const Directory::Route& route = directory_.route(id);
+  if (Peer* found = find_peer(id, lane)) return *found;
+  if (served_by == nullptr) {
+    const transport::shm::Seat seat{route.member, lane};
     connected_.push_back(link != nullptr
                              ? std::make_unique<Peer>(id, *link, requests_, mailroom_)
-                             : std::make_unique<Peer>(id, *route.port, route.member, requests_, mailroom_, crowded_));
-    peers_.set(id, connected_.back().get());
+                             : std::make_unique<Peer>(id, *route.port, seat, requests_, mailroom_, crowded_));
+    served_by = connected_.back().get();
   }
-  return *peers_[id];
+  if (first == nullptr) {
+    peers_.set(id, served_by);
+  } else {
+    first->lanes[lane].store(served_by, std::memory_order_release);
+  }
+  return *served_by;
 }
 
 // Within a job, each rank counts in its own 2^36 values, half of them twins. Jobs start at random places among the
-// 2^64.
+// 2^64. A trace tells messages apart by their numbers, which each lane counts for itself, so it gets only one.
 Context Engine::fresh_context() {
   constexpr Context kReserved = 64;
   constexpr int kBitsPerRank = 36;
   const Context start = (job_.id >> kBitsPerRank) + self();
-  return (start << kBitsPerRank) + kReserved + 4 * contexts_made_.fetch_add(1, std::memory_order_relaxed);
+  const Context count = kReserved + 4 * contexts_made_.fetch_add(1, std::memory_order_relaxed);
+  if (count >= kSpreadOverLanes) fail(Cause::kUnsupported, "this process has used up its {} contexts", count / 4);
+  return (start << kBitsPerRank) + (trace::on() ? 0 : Context{spread_}) + count;
 }
 
 bool Engine::sharing_is_dear(PeerId id) {

@@ -48,13 +48,15 @@ class Engine {
   // One that no process has had before. It is a multiple of 4, and the three after it are the caller's too. Contexts
   // below 64 are never given out.
   Context fresh_context();
+  // Call if threads will communicate at once. Contexts made from now on then get lanes of their own, as far as they go.
+  void expect_threads() { spread_ = kSpreadOverLanes; }
 
   // ---- Messages. Requests keep their buffer's layout alive.
 
   // Sends a message of up to kEagerLimit bytes at once, or does nothing. Allocates nothing.
   bool try_send(const Label& label, const datatype::Buffer& buffer) {
     const os::Section section;
-    Peer& to = peer(label.peer);
+    Peer& to = peer(label);
     const os::Hold hold(to.lock);
     return buffer.bytes <= kEagerLimit && ++to.shortcuts_taken != 0 && to.sender.try_send(label, buffer);
   }
@@ -64,7 +66,7 @@ class Engine {
   // Takes an eager message straight from the channel, with no request, or does nothing. The label names a peer.
   [[gnu::always_inline]] bool try_receive(const Label& label, const datatype::Buffer& buffer, Outcome& outcome) {
     const os::Section section;
-    Peer& from = peer(label.peer);
+    Peer& from = peer(label);
     // Copying to a device can fail, and must use the message up even then.
     if (from.receiver.has_unexpected() || buffer.kind != memory::Kind::kHost || from.channel.remote()) return false;
     transport::shm::Channel& channel = from.channel.shared();
@@ -98,7 +100,7 @@ class Engine {
   Request* start_receive(const Label& label, const datatype::Buffer& buffer) {
     if (label.peer == kAnyPeer || buffer.bytes > kEagerLimit) return start_other_receive(label, buffer);
     const os::Section section;
-    Peer& from = peer(label.peer);
+    Peer& from = peer(label);
     Request& request = new_request(label, buffer);
     const os::Hold hold(from.lock);
     from.receiver.post(request);
@@ -110,7 +112,7 @@ class Engine {
   // unless the caller is the engine's only thread and nothing unusual stands in the way.
   [[gnu::always_inline]] bool try_send_alone(const Label& label, const datatype::Buffer& buffer) {
     const os::Alone alone;
-    Peer* to = alone ? peers_[label.peer] : nullptr;
+    Peer* to = alone ? find_peer(label) : nullptr;
     if (to == nullptr || to->shortcuts_taken == 0xff || to->channel.remote()) [[unlikely]] {
       return false;
     }
@@ -122,7 +124,7 @@ class Engine {
   }
   [[gnu::always_inline]] Request* try_post_alone(const Label& label, const datatype::Buffer& buffer) {
     const os::Alone alone;
-    Peer* from = alone ? peers_[label.peer] : nullptr;
+    Peer* from = alone ? find_peer(label) : nullptr;
     if (from == nullptr || !from->receiver.can_enqueue()) return nullptr;
     Request* request = requests_.take_alone();
     if (request != nullptr) from->receiver.enqueue(prepare(*request, label, buffer));
@@ -194,7 +196,7 @@ class Engine {
     const os::Alone alone;
     if (!alone || !request.is(Request::State::kAnnounced)) return;
     if (request.transfer.claim != nullptr) memory::prefetch_for_writing(request.transfer.claim);
-    transport::Channel& channel = peers_[request.label.peer]->channel;
+    transport::Channel& channel = find_peer(request.label)->channel;
     if (!channel.remote()) channel.shared().prefetch_replies();
   }
   // One round of progress by a thread of the library's own.
@@ -257,12 +259,21 @@ class Engine {
   static constexpr std::size_t kLeastForHelper = 1 << 20;
 
   transport::shm::Port& home() { return directory_.home(); }
-  // Inside a Section.
-  [[gnu::always_inline]] Peer& peer(PeerId id) {
-    Peer* found = peers_[id];
-    return found != nullptr ? *found : connect(id);
+  // Null before its first use.
+  [[gnu::always_inline]] Peer* find_peer(PeerId id, int lane) const {
+    Peer* first = peers_[id];
+    return lane == 0 || first == nullptr ? first : first->lanes[lane].load(std::memory_order_acquire);
   }
-  Peer& connect(PeerId id);
+  [[gnu::always_inline]] Peer* find_peer(const Label& label) const {
+    return find_peer(label.peer, lane_of(label.context));
+  }
+  // Inside a Section.
+  [[gnu::always_inline]] Peer& peer(PeerId id, int lane = 0) {
+    Peer* found = find_peer(id, lane);
+    return found != nullptr ? *found : connect(id, lane);
+  }
+  [[gnu::always_inline]] Peer& peer(const Label& label) { return peer(label.peer, lane_of(label.context)); }
+  Peer& connect(PeerId id, int lane);
   transport::shm::CrossMemory& cross_memory(PeerId id);
 
   Request& new_request(const Label& label, const datatype::Buffer& buffer) {
@@ -326,6 +337,7 @@ class Engine {
   RequestPool requests_;
   Mailroom mailroom_;
   std::atomic<std::uint64_t> contexts_made_{0};
+  os::Relaxed<Context> spread_;
 
   os::Lock lock_;  // for the rest, and for changes to peers_ and directory_
   std::vector<std::unique_ptr<Peer>> connected_;

@@ -8,6 +8,8 @@
 namespace baton::message {
 namespace {
 
+using transport::shm::Seat;
+
 constexpr std::uint32_t kRoundsPerTidy = 1024;
 constexpr os::Nanoseconds kLeastTimeBetweenTidies = os::kMillisecond;
 // Polling this many silent channels costs less than having their peers knock.
@@ -20,13 +22,13 @@ Step Engine::progress(Effort effort) {
   {
     const os::Section section;
     directory_.for_each_group([&](Directory::Group& group) {
-      const auto knocked = [&](int member) {
-        Peer& from = peer(group.ids[member]);
+      const auto knocked = [&](Seat seat) {
+        Peer& from = peer(group.ids[seat.member], seat.lane);
         const os::Hold hold(from.lock);
         from.channel.shared().watch();
       };
-      const auto visit = [&](int member) {
-        Peer& other = *peers_[group.ids[member]];
+      const auto visit = [&](Seat seat) {
+        Peer& other = *find_peer(group.ids[seat.member], seat.lane);
         if (!other.busy && other.channel.shared().next() == nullptr) return;
         const std::unique_lock hold(other.lock, std::try_to_lock);
         step = std::max(step, hold ? other.advance(effort) : Step::kPolling);
@@ -66,8 +68,8 @@ bool Engine::any_watched_peer(Test test) {
   const os::Section section;
   bool found = false;
   directory_.for_each_group([&](Directory::Group& group) {
-    group.port.for_each_watched([&](int member) {
-      Peer& other = *peers_[group.ids[member]];
+    group.port.for_each_watched([&](Seat seat) {
+      Peer& other = *find_peer(group.ids[seat.member], seat.lane);
       const os::Hold hold(other.lock);
       found |= test(other);
     });
@@ -79,12 +81,14 @@ void Engine::tidy_devices() {
   const os::Section section;
   directory_.for_each_group([&](Directory::Group& group) {
     for (const PeerId id : group.ids) {
-      Peer* other = peers_[id];
-      if (other == nullptr) continue;
-      const os::Hold hold(other->lock);
-      if (!other->devices.in_use()) continue;
-      other->devices.tidy();
-      other->note_work();
+      for (int lane = 0; lane < group.port.segment().lanes(); ++lane) {
+        Peer* other = find_peer(id, lane);
+        if (other == nullptr) continue;
+        const os::Hold hold(other->lock);
+        if (!other->devices.in_use()) continue;
+        other->devices.tidy();
+        other->note_work();
+      }
     }
   });
 }

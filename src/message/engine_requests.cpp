@@ -18,7 +18,7 @@ Request* Engine::start_send(Label label, datatype::Buffer buffer, SendMode mode)
 
 Request* Engine::post_send(const Label& label, const datatype::Buffer& buffer, SendMode mode) {
   const os::Section section;
-  Peer& to = peer(label.peer);
+  Peer& to = peer(label);
   Request& request = new_request(label, buffer);
   request.mode = mode;
   const os::Hold hold(to.lock);
@@ -50,7 +50,7 @@ Request* Engine::post_receive(const Label& label, const datatype::Buffer& buffer
     if (arrival) begin_receive(request, arrival->envelope);
     return &request;
   }
-  Peer& from = peer(label.peer);
+  Peer& from = peer(label);
   Request& request = new_request(label, buffer);
   const os::Hold hold(from.lock);
   from.catch_up_for_devices(buffer);
@@ -66,7 +66,7 @@ Request* Engine::post_receive(const Label& label, const datatype::Buffer& buffer
 }
 
 void Engine::begin_receive(Request& request, const Envelope& envelope) {
-  Peer& from = peer(envelope.label.peer);
+  Peer& from = peer(envelope.label);
   const os::Hold hold(from.lock);
   from.receiver.begin(request, envelope);
   note_work(from);
@@ -134,7 +134,7 @@ void Engine::cancel(Request& request) {
     request.outcome.cancelled = true;
     return finish_external(request);
   }
-  Peer& other = peer(request.label.peer);
+  Peer& other = peer(request.label);
   const os::Hold hold(other.lock);
   if (request.is(Request::State::kPosted)) {
     other.receiver.cancel(request);

@@ -15,6 +15,16 @@ using Context = std::uint64_t;
 // Whoever owns a context also owns its twin.
 constexpr Context twin_of(Context context) { return context | Context{1} << 35; }
 
+// Contexts that have this bit take turns at the lanes; all others use the first. Lanes keep no order between them.
+inline constexpr Context kSpreadOverLanes = Context{1} << 34;
+inline constexpr int kLanes = 8;
+constexpr int lane_of(Context context) {
+  if ((context & kSpreadOverLanes) == 0) [[likely]] {
+    return 0;
+  }
+  return static_cast<int>(context / 4 % kLanes);
+}
+
 inline constexpr PeerId kAnyPeer = -1;
 inline constexpr std::int32_t kAnyTag = -1;
 

@@ -8,10 +8,11 @@
 
 namespace baton::message {
 
-// Everything about the traffic with one other process, under one lock. Made on first use.
+// Everything about the traffic with one other process in one lane, under one lock. Made on first use.
 struct alignas(os::kCacheLine) Peer {
-  Peer(PeerId id, transport::shm::Port& port, int member, RequestPool& requests, Mailroom& mailroom, bool crowded)
-      : channel(port, member),
+  Peer(PeerId id, transport::shm::Port& port, transport::shm::Seat seat, RequestPool& requests, Mailroom& mailroom,
+       bool crowded)
+      : channel(port, seat),
         outbox(channel),
         devices(channel, outbox),
         sender(channel, outbox, devices, nullptr, requests),
@@ -52,6 +53,8 @@ struct alignas(os::kCacheLine) Peer {
   std::unique_ptr<RemoteMover> remote;  // null unless the channel is
   Sender sender;
   Receiver receiver;
+  // In the first lane only: who serves each of the others. Their threads read this without touching the rest.
+  alignas(os::kCacheLine) std::array<std::atomic<Peer*>, kLanes> lanes{};
 
  private:
   template <class Reader>

@@ -13,7 +13,7 @@ class Channel {
   static constexpr std::size_t kLargestPayload = shm::Channel::kLargestPayload;
   static_assert(kLargestPayload == ofi::kLargestPayload);
 
-  Channel(shm::Port& port, int member) : shared_(std::in_place, port, member) {}
+  Channel(shm::Port& port, shm::Seat seat) : shared_(std::in_place, port, seat) {}
   explicit Channel(ofi::Link& link) : link_(&link) {}
 
   // Each kind has more to offer than packets: claims and cross-memory attach, or registered buffers and copies.

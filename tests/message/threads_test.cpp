@@ -58,6 +58,28 @@ TEST(Threads, PairsOfThreadsExchangeMixedSizes) {
   }
 }
 
+// 9 ranks have fewer lanes than there are contexts here, and 40 have one.
+TEST(Threads, AFullLaneHoldsUpOnlyTheContextsThatShareIt) {
+  for (const auto& [ranks, lanes] : {std::pair(2, 8), std::pair(9, 4), std::pair(40, 1)}) {
+    World world(ranks);
+    world[0].expect_threads();
+    const int last = ranks - 1;
+    std::vector<std::pair<message::Context, int>> sent;
+    int filled = 0;
+    for (int made = 0; made < 2 * message::kLanes; ++made) {
+      const message::Context context = world[0].fresh_context();
+      int count = 0;
+      while (world[0].try_send({context, count, last}, {})) ++count;
+      filled += count != 0 ? 1 : 0;
+      sent.emplace_back(context, count);
+    }
+    EXPECT_EQ(filled, lanes);
+    for (const auto& [context, count] : sent) {
+      for (int tag = 0; tag < count; ++tag) ASSERT_EQ(world[last].receive({context, kAnyTag, kAnyPeer}, {}).tag, tag);
+    }
+  }
+}
+
 TEST(Threads, EachMessageArrivesOnceWhenManyThreadsPostAtOnce) {
   constexpr int kThreads = 4;
   constexpr int kEach = 500;

@@ -31,7 +31,7 @@ class Traffic {
 
  private:
   using Label = message::Label;
-  static constexpr message::Context kControl = kContext + 8;
+  static constexpr std::array<message::Context, 3> kContexts{kContext, kContext + 4, message::kSpreadOverLanes + 4};
 
   struct Operation {
     int rank;
@@ -76,11 +76,11 @@ class Traffic {
 
   // Cancels the receives that nothing will match, and receives every message that is left.
   void finish() {
-    tell_all({});  // behind every envelope
+    for (const message::Context context : kContexts) tell_all({}, context);  // behind every envelope
     for (Operation& receive : receives_) cancel(receive);
     complete(receives_);
     for (int rank = 0; rank < ranks_; ++rank) {
-      for (const message::Context context : {kContext, kContext + 4}) {
+      for (const message::Context context : kContexts) {
         while (engines_[rank] != nullptr) {
           const auto seen = engines_[rank]->probe({context, message::kAnyTag, message::kAnyPeer});
           if (!seen) break;
@@ -95,7 +95,7 @@ class Traffic {
     for (const Operation& send : sends_) {
       cancelled.push_back(std::byte{send.request != nullptr && send.request->outcome.cancelled});
     }
-    const std::vector<Bytes> by_rank = tell_all(cancelled);
+    const std::vector<Bytes> by_rank = tell_all(cancelled, kContext);
     for (std::size_t index = 0; index < sends_.size(); ++index) {
       sends_[index].cancelled = by_rank[sends_[index].rank][index] != std::byte{};
     }
@@ -127,7 +127,7 @@ class Traffic {
   }
 
   int below(int limit) { return static_cast<int>(random_() % limit); }
-  message::Context context() { return kContext + (below(8) == 0 ? 4 : 0); }
+  message::Context context() { return kContexts[below(4) == 0 ? 1 + below(2) : 0]; }
   std::size_t size() {
     constexpr std::array<int, 8> kLimits{18, 200, 1100, 20'000, 70'000, 100'000, 200'000, 400'000};
     const int limit = below(200) == 0 ? 2 << 20 : kLimits[below(kLimits.size())];
@@ -167,12 +167,12 @@ class Traffic {
     }
   }
 
-  // Each process gives bytes of the same length, and gets those of each rank.
-  std::vector<Bytes> tell_all(const Bytes& own) {
+  // Each process gives bytes of the same length, and gets those of each rank, in the lane of `beside`.
+  std::vector<Bytes> tell_all(const Bytes& own, message::Context beside) {
     std::deque<Operation> operations;
     for (int rank = 0; rank < ranks_; ++rank) {
       for (int peer = 0; peer < ranks_ && engines_[rank] != nullptr; ++peer) {
-        const Label label{kControl, 0, peer};
+        const Label label{message::twin_of(beside), 0, peer};
         operations.push_back({rank, label, 0, 0, {}, engines_[rank]->start_send(label, buffer_of(own))});
         Operation& receive = operations.emplace_back(Operation{rank, label, 0, 0, blank(own.size())});
         receive.request = engines_[rank]->start_receive(label, buffer_of(receive.data));

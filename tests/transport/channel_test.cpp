@@ -16,7 +16,7 @@ struct End {
   End(const os::Descriptor& segment, int self)
       : doorbell(std::random_device()()),
         port(os::Descriptor(dup(segment.get())), 2, self, doorbell),
-        channel(port, 1 - self) {}
+        channel(port, {1 - self}) {}
 
   os::Doorbell doorbell;
   Port port;

@@ -89,6 +89,7 @@ void init_thread(const int* argc, char*** argv, int required, int& provided) {
   if (world_phase != Phase::kBeforeInit) reject(MPI_ERR_OTHER, "MPI_Init has already been called");
   begin_use();
   provided = thread_level = thread_level_for(required);
+  if (thread_level == MPI_THREAD_MULTIPLE) engine().expect_threads();
   main_thread = pthread_self();
   world = define_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", communicator::kWorldContext, 0, engine().job().size);
   self = define_comm(MPI_COMM_SELF, "MPI_COMM_SELF", communicator::kSelfContext, engine().self(), 1);

@@ -43,6 +43,7 @@ void session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session& handle)
   try {
     session->thread_level = thread_level_in(resolve_optional<Info>(info, "info"));
     begin_use();
+    if (session->thread_level == MPI_THREAD_MULTIPLE) engine().expect_threads();
   } catch (const std::exception& error) {
     reject_on(session.get(), current_error_class(), "{}", error.what());
   }

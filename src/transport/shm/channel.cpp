@@ -15,20 +15,20 @@ int side(int writer, int reader) { return writer <= reader ? 0 : 1; }
 
 }  // namespace
 
-Channel::Channel(Port& port, int member)
+Channel::Channel(Port& port, Seat seat)
     : port_(port),
       blocks_(port.blocks()),
-      peer_(port.segment().member(member)),
-      mapping_(port.segment().map_pair(port.self(), member)),
-      out_(pair_in(mapping_).directions[side(port.self(), member)]),
-      in_(pair_in(mapping_).directions[side(member, port.self())]),
-      mailbox_out_(&pair_in(mapping_).mailbox[side(port.self(), member)]),
-      mailbox_in_(&pair_in(mapping_).mailbox[side(member, port.self())]),
-      ring_out_(pair_in(mapping_).rings[side(port.self(), member)].data()),
-      ring_in_(pair_in(mapping_).rings[side(member, port.self())].data()),
-      member_(member),
-      packets_read_(pair_in(mapping_).beacons[side(member, port.self())].packets_read),
-      line_timer_(pair_in(mapping_).beacons[side(port.self(), member)].packets_read),
+      peer_(port.segment().member(seat.member)),
+      mapping_(port.segment().map_pair(port.self(), seat.member, seat.lane)),
+      out_(pair_in(mapping_).directions[side(port.self(), seat.member)]),
+      in_(pair_in(mapping_).directions[side(seat.member, port.self())]),
+      mailbox_out_(&pair_in(mapping_).mailbox[side(port.self(), seat.member)]),
+      mailbox_in_(&pair_in(mapping_).mailbox[side(seat.member, port.self())]),
+      ring_out_(pair_in(mapping_).rings[side(port.self(), seat.member)].data()),
+      ring_in_(pair_in(mapping_).rings[side(seat.member, port.self())].data()),
+      seat_(seat),
+      packets_read_(pair_in(mapping_).beacons[side(seat.member, port.self())].packets_read),
+      line_timer_(pair_in(mapping_).beacons[side(port.self(), seat.member)].packets_read),
       cross_memory_(peer_) {}
 
 bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
@@ -122,7 +122,7 @@ bool Channel::find_ring_room() {
 void Channel::start_watching() {
   interest_ = Interest::kWatched;
   read_when_aged_ = read_ - 1;
-  port_.watch(member_);
+  port_.watch(seat_);
   in_.watched.store(true, std::memory_order_relaxed);
 }
 
@@ -137,7 +137,7 @@ void Channel::age() {
     in_.watched.store(false, std::memory_order_seq_cst);
   } else {
     interest_ = Interest::kNone;
-    port_.unwatch(member_);
+    port_.unwatch(seat_);
     unwatched.add();
   }
 }

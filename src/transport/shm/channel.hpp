@@ -40,7 +40,7 @@ class Channel {
  public:
   static constexpr std::size_t kLargestPayload = kLargestBlock;
 
-  Channel(Port& port, int member);
+  Channel(Port& port, Seat seat);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
 
@@ -129,7 +129,9 @@ class Channel {
   void wake_peer() { port_.wake(peer_); }
   [[nodiscard]] bool peer_is_waiting() const { return peer_.waiting.load(std::memory_order_relaxed) != 0; }
   CrossMemory& cross_memory() { return cross_memory_; }
-  [[nodiscard]] Claim& claim_of_peer(std::uint32_t index) const { return port_.segment().store(member_).claims[index]; }
+  [[nodiscard]] Claim& claim_of_peer(std::uint32_t index) const {
+    return port_.segment().store(seat_.member).claims[index];
+  }
   [[nodiscard]] Claim& own_claim(std::uint32_t index) const {
     return port_.segment().store(port_.self()).claims[index];
   }
@@ -190,7 +192,7 @@ class Channel {
     slot.stamp.store(stamp, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (!out_.watched.load(std::memory_order_relaxed)) [[unlikely]] {
-      port_.knock(member_);
+      port_.knock(seat_);
     }
     port_.wake(peer_);
   }
@@ -224,7 +226,7 @@ class Channel {
 
   os::Relaxed<std::uint32_t> look_after_;  // in sixteenths of a turn of spinning
 
-  int member_;
+  Seat seat_;
   Interest interest_ = Interest::kNone;
   std::uint32_t read_when_aged_ = 0;
   Loans loans_{};

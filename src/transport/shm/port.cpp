@@ -29,6 +29,11 @@ int Port::watched_count() const {
   return count;
 }
 
+void Port::knock(Seat seat) {
+  const Seat mine{self_, seat.lane};
+  segment_.knocks(seat.member)[word_of(mine)].fetch_or(bit_of(mine), std::memory_order_release);
+}
+
 void Port::ring(Member& member) const {
   if (member.sleep.exchange(Sleep::kAwake, std::memory_order_acq_rel) != Sleep::kAwake) doorbell_.ring(member.doorbell);
 }

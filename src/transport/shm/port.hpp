@@ -14,7 +14,7 @@ namespace baton::transport::shm {
 
 // One process's place in one segment: what its channels to the other members have in common.
 //
-// It polls only the members that it watches. Any other member knocks after sending, by setting its bit in one shared
+// It polls only the seats that it watches. Any other knocks after sending, by setting its bit in one shared
 // word, so polling costs in proportion to the peers in use and not to the size of the job.
 class Port {
  public:
@@ -27,7 +27,7 @@ class Port {
   BlockPool& blocks() { return blocks_; }
   ClaimPool& claims() { return claims_; }
 
-  // Calls `knocked` for each member that has knocked since the last time, then `visit` for each one watched.
+  // Calls `knocked` for each Seat that has knocked since the last time, then `visit` for each one watched.
   template <class Knocked, class Visit>
   void scan(Knocked knocked, Visit visit) {
     for (std::size_t word = 0; word < words_; ++word) {
@@ -42,10 +42,10 @@ class Port {
     for (std::size_t word = 0; word < words_; ++word)
       for_each_bit(word, watched_[word].load(std::memory_order_acquire), visit);
   }
-  void watch(int member) { watched_[member / 64].fetch_or(bit(member), std::memory_order_release); }
-  void unwatch(int member) { watched_[member / 64].fetch_and(~bit(member), std::memory_order_relaxed); }
+  void watch(Seat seat) { watched_[word_of(seat)].fetch_or(bit_of(seat), std::memory_order_release); }
+  void unwatch(Seat seat) { watched_[word_of(seat)].fetch_and(~bit_of(seat), std::memory_order_relaxed); }
   [[nodiscard]] int watched_count() const;
-  void knock(int member) { segment_.knocks(member)[self_ / 64].fetch_or(bit(self_), std::memory_order_release); }
+  void knock(Seat seat);
 
   // A waker has no fence between its store and its look at the sleeper's state, so it can miss one that is just
   // lying down. The sleeper covers that by looking again shortly after; see message/waiting.cpp.
@@ -69,10 +69,11 @@ class Port {
   [[nodiscard]] bool is_waiting() const { return me_.waiting.load(std::memory_order_relaxed) != 0; }
 
  private:
-  static std::uint64_t bit(int member) { return std::uint64_t{1} << (member % 64); }
+  [[nodiscard]] int word_of(Seat seat) const { return segment_.index_of(seat) / 64; }
+  [[nodiscard]] std::uint64_t bit_of(Seat seat) const { return std::uint64_t{1} << segment_.index_of(seat) % 64; }
   template <class Visit>
-  static void for_each_bit(std::size_t word, std::uint64_t bits, Visit& visit) {
-    for (; bits != 0; bits &= bits - 1) visit(static_cast<int>(word * 64) + std::countr_zero(bits));
+  void for_each_bit(std::size_t word, std::uint64_t bits, Visit& visit) const {
+    for (; bits != 0; bits &= bits - 1) visit(segment_.seat_at(static_cast<int>(word * 64) + std::countr_zero(bits)));
   }
   void ring(Member& member) const;  // marked cold, it makes GCC 12 take the send that leads here for cold too
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "os/error.hpp"
@@ -28,19 +29,20 @@ static_assert(sizeof(Claim) == kApart);
 Segment::Segment(os::Descriptor file, int members)
     : file_(std::move(file)),
       members_(members),
+      lane_bits_(std::bit_width(std::clamp(64U / members, 1U, unsigned{kMostLanes})) - 1),
       member_stride_(sizeof(Member) + os::round_up(knock_words() * sizeof(std::uint64_t), kApart)) {
   const std::size_t stores_offset = os::round_up(kApart + members * member_stride_, os::kMappingAlignment);
   pairs_offset_ = os::round_up(stores_offset + members * sizeof(Store), os::kMappingAlignment);
-  annexes_offset_ = pairs_offset_ + pairs_among(members) * kPairStride;
+  annexes_offset_ = pairs_offset_ + pairs_among(members) * lanes() * kPairStride;
   ranges_offset_ = annexes_offset_ + members * kAnnexSize;
   grow_to(ranges_offset_);
   mapping_ = os::Mapping(file_, 0, pairs_offset_);
   stores_ = reinterpret_cast<Store*>(mapping_.data() + stores_offset);
 }
 
-os::Mapping Segment::map_pair(int one, int other) const {
+os::Mapping Segment::map_pair(int one, int other, int lane) const {
   const auto [low, high] = std::minmax(one, other);
-  return {file_, pairs_offset_ + (pairs_among(high) + low) * kPairStride, sizeof(Pair)};
+  return {file_, pairs_offset_ + (lane * pairs_among(members_) + pairs_among(high) + low) * kPairStride, sizeof(Pair)};
 }
 
 SharedRange Segment::allocate(std::size_t size) {

@@ -1,7 +1,8 @@
 // What lies where in the memory that a group of processes shares. All zeros is the initial state of everything here,
 // so members start without meeting, and pages that nobody uses are never allocated.
 //
-//   header | a Member for each | a Store for each | a Pair for each two | an annex for each | ranges allocated later
+//   header | a Member for each | a Store for each | a Pair for each two and lane | an annex for each | ranges allocated
+//   later
 #pragma once
 
 #include <array>
@@ -31,7 +32,7 @@ inline constexpr std::uint32_t kRingSlots = 256;
 inline constexpr std::size_t kOfferSlots = 32;
 using OfferWords = std::array<std::atomic<std::uint32_t>, kOfferSlots>;
 
-// What two members share. Index 0 is for packets from the lower-numbered one.
+// What two members share in one lane. Index 0 is for packets from the lower-numbered one.
 struct Pair {
   struct Direction {
     alignas(kApart) std::atomic<std::uint32_t> ring_read;  // ring slots that the reader has finished with
@@ -54,7 +55,7 @@ struct Pair {
 
 enum class Sleep : std::uint32_t { kAwake, kUntilPacket, kUntilPacketOrRoom };
 
-// What a member tells all the others. A bit for each member follows, set by one that knocks.
+// What a member tells all the others. A bit for each Seat follows, set by one that knocks.
 struct Member {
   alignas(kApart) std::atomic<Sleep> sleep;
   std::atomic<std::int32_t> pid;  // stored with release after the next three; 0 until the member has joined
@@ -116,6 +117,13 @@ struct SharedRange {
   std::uint64_t size = 0;
 };
 
+// Two members have several independent channels, so that their threads need not take turns.
+inline constexpr int kMostLanes = 8;
+struct Seat {
+  int member;
+  int lane = 0;
+};
+
 // One member's view of a segment.
 class Segment {
  public:
@@ -123,6 +131,10 @@ class Segment {
 
   [[nodiscard]] const os::Descriptor& file() const { return file_; }
   [[nodiscard]] int members() const { return members_; }
+  // A power of two: as many as keep all seats in one word of knocks. Members that are many have few threads each.
+  [[nodiscard]] int lanes() const { return 1 << lane_bits_; }
+  [[nodiscard]] int index_of(Seat seat) const { return seat.member << lane_bits_ | seat.lane; }
+  [[nodiscard]] Seat seat_at(int index) const { return {index >> lane_bits_, index & (lanes() - 1)}; }
   [[nodiscard]] Member& member(int index) const {
     return *reinterpret_cast<Member*>(mapping_.data() + kApart + index * member_stride_);
   }
@@ -131,7 +143,7 @@ class Segment {
   }
   [[nodiscard]] std::size_t knock_words() const { return (members_ + 63) / 64; }
   [[nodiscard]] Store& store(int index) const { return stores_[index]; }
-  [[nodiscard]] os::Mapping map_pair(int one, int other) const;
+  [[nodiscard]] os::Mapping map_pair(int one, int other, int lane) const;
   [[nodiscard]] os::Mapping map_annex(int index) const {
     return map({annexes_offset_ + index * kAnnexSize, kAnnexSize});
   }
@@ -146,6 +158,7 @@ class Segment {
 
   os::Descriptor file_;
   int members_;
+  int lane_bits_;
   std::size_t member_stride_;
   std::uint64_t pairs_offset_;
   std::uint64_t annexes_offset_;
