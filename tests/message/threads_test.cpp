@@ -70,7 +70,7 @@ TEST(Threads, AFullLaneHoldsUpOnlyTheContextsThatShareIt) {
       const message::Context context = world[0].fresh_context();
       int count = 0;
       while (world[0].try_send({context, count, last}, {})) ++count;
-      filled += count != 0 ? 1 : 0;
+      filled += count > static_cast<int>(transport::shm::kRingSlots / 2) ? 1 : 0;
       sent.emplace_back(context, count);
     }
     EXPECT_EQ(filled, lanes);
