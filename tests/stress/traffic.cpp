@@ -47,9 +47,14 @@ void print_holdings(std::uint64_t rounds, int rank) {
 }
 
 void play_spell(MPI_Comm comm, std::uint64_t first) {
-  for (std::uint64_t seed = first; seed < first + kRoundsInSpell; ++seed) {
-    Round round(comm, seed);
-    play(round);
+  try {
+    for (std::uint64_t seed = first; seed < first + kRoundsInSpell; ++seed) {
+      Round round(comm, seed);
+      play(round);
+    }
+  } catch (const std::bad_alloc&) {
+    std::fputs("traffic: out of memory\n", stderr);
+    MPI_Abort(MPI_COMM_WORLD, 1);
   }
 }
 

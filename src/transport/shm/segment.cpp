@@ -6,7 +6,7 @@
 #include <bit>
 #include <utility>
 
-#include "os/error.hpp"
+#include "os/memory_file.hpp"
 
 namespace baton::transport::shm {
 namespace {
@@ -35,7 +35,7 @@ Segment::Segment(os::Descriptor file, int members)
   pairs_offset_ = os::round_up(stores_offset + members * sizeof(Store), os::kMappingAlignment);
   annexes_offset_ = pairs_offset_ + pairs_among(members) * lanes() * kPairStride;
   ranges_offset_ = annexes_offset_ + members * kAnnexSize;
-  grow_to(ranges_offset_);
+  os::grow_memory_file(file_, ranges_offset_);
   mapping_ = os::Mapping(file_, 0, pairs_offset_);
   stores_ = reinterpret_cast<Store*>(mapping_.data() + stores_offset);
 }
@@ -49,20 +49,13 @@ SharedRange Segment::allocate(std::size_t size) {
   size = os::round_up(std::max<std::size_t>(size, 1), os::kMappingAlignment);
   auto& allocated = reinterpret_cast<Header*>(mapping_.data())->allocated;
   const SharedRange range{ranges_offset_ + allocated.fetch_add(size, std::memory_order_relaxed), size};
-  grow_to(range.offset + range.size);
+  os::grow_memory_file(file_, range.offset + range.size);
   return range;
 }
 
 void Segment::free(SharedRange range) {
   fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(range.offset),
             static_cast<off_t>(range.size));
-}
-
-// Unlike ftruncate, this cannot shrink a file that another member has just grown.
-void Segment::grow_to(std::uint64_t size) {
-  while (fallocate(file_.get(), 0, static_cast<off_t>(size - 1), 1) != 0) {
-    if (errno != EINTR) fail_with_errno("cannot grow the job's shared memory");
-  }
 }
 
 }  // namespace baton::transport::shm
