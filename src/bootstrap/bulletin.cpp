@@ -24,7 +24,7 @@ struct Header {
   std::int32_t size = 0;
   std::uint64_t job = 0;
   std::uint32_t last_word_claimed = 0;
-  std::uint32_t unused = 0;
+  std::uint32_t guarded = 0;
 };
 
 static_assert(sizeof(Sheet) == 2048);
@@ -51,7 +51,7 @@ std::optional<WaitReport> Sheet::read() const {
     WaitReport copy = report;
     // Not a plain load, which the copy could pass.
     if (before % 2 == 0 && const_cast<Sheet*>(this)->edition.fetch_add(0) == before) {
-      copy.what.back() = '\0';
+      copy.what.back() = copy.call.back() = '\0';
       copy.frame_count = std::min<std::uint32_t>(copy.frame_count, copy.frames.size());
       copy.peer_count = std::min<std::uint32_t>(copy.peer_count, copy.peers.size());
       return copy;
@@ -71,16 +71,17 @@ os::Descriptor Bulletin::make_file(std::uint64_t job, int size) {
   return file;
 }
 
-std::optional<std::string> Bulletin::path_in(pid_t process) {
+std::vector<std::string> Bulletin::paths_in(pid_t process) {
+  std::vector<std::string> paths;
   const std::string folder = fmt::format("/proc/{}/fd/", process);
   const std::string wanted = fmt::format("/memfd:{} (deleted)", kFileName);
   for (const std::string& name : os::names_in_folder(folder)) {
     std::array<char, 64> target{};
     if (readlink((folder + name).c_str(), target.data(), target.size() - 1) > 0 && wanted == target.data()) {
-      return folder + name;
+      paths.push_back(folder + name);
     }
   }
-  return std::nullopt;
+  return paths;
 }
 
 Bulletin::Bulletin(os::Descriptor file) : file_(std::move(file)) {
@@ -107,6 +108,15 @@ std::optional<pid_t> Bulletin::process_of(int rank) const {
   if (fcntl(file_.get(), F_GETLK, &lock) != 0) return 0;  // the program has closed the file, so we cannot tell
   return lock.l_type == F_UNLCK ? std::nullopt : std::optional(lock.l_pid);
 }
+
+bool Bulletin::has_died(int rank) const {
+  const auto is_inside = [&] { return sheet(rank).presence == Presence::kInside; };
+  return is_inside() && !process_of(rank) && is_inside();
+}
+
+void Bulletin::mark_as_guarded() { std::atomic_ref(reinterpret_cast<Header*>(mapping_.data())->guarded) = 1; }
+
+bool Bulletin::is_guarded() const { return std::atomic_ref(reinterpret_cast<Header*>(mapping_.data())->guarded) != 0; }
 
 bool Bulletin::claim_last_word() {
   return std::atomic_ref(reinterpret_cast<Header*>(mapping_.data())->last_word_claimed).exchange(1) == 0;

@@ -26,10 +26,21 @@ struct WaitReport {
   std::array<std::uint64_t, 64> frames{};  // return addresses, the innermost first
   std::array<std::int32_t, 64> peers{};    // the lowest of the ranks that it waits for
   std::array<char, 512> what{};            // ends with a zero
+  std::array<char, 32> call{};             // likewise; empty if only the frames tell
 };
 
 // Why a sleeping rank might wake even if no other rank of this machine does anything.
-enum class Doubt : std::uint32_t { kNone, kWork, kThreads, kDebugger, kTimer, kNetwork, kOtherJobs, kSwitchedOff };
+enum class Doubt : std::uint32_t {
+  kNone,
+  kWork,
+  kThreads,
+  kDebugger,
+  kTimer,
+  kNetwork,
+  kOtherJobs,
+  kSwitchedOff,
+  kGuarded,
+};
 
 enum class Presence : std::uint32_t { kAbsent, kInside, kLeft };
 
@@ -54,8 +65,8 @@ struct alignas(2048) Sheet {
 class Bulletin final : public Exchange {
  public:
   static os::Descriptor make_file(std::uint64_t job, int size);
-  // Where /proc shows one that the process has open.
-  static std::optional<std::string> path_in(pid_t process);
+  // Where /proc shows those that the process has open.
+  static std::vector<std::string> paths_in(pid_t process);
 
   // Throws if the file is not a bulletin of this version.
   explicit Bulletin(os::Descriptor file);
@@ -70,6 +81,11 @@ class Bulletin final : public Exchange {
   [[nodiscard]] Sheet& own_sheet() const { return sheet(rank_); }
   // The living process, other than the caller, that has entered as that rank; 0 if it is in another pid namespace.
   [[nodiscard]] std::optional<pid_t> process_of(int rank) const;
+  // Whether a process other than the caller has entered as that rank, and has ended without leaving.
+  [[nodiscard]] bool has_died(int rank) const;
+  // The job has a Guardian, and so is no MPI job.
+  void mark_as_guarded();
+  [[nodiscard]] bool is_guarded() const;
   // True for the first process that asks, which is then the one to say why the job ends.
   bool claim_last_word();
 

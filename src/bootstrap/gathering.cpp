@@ -167,6 +167,7 @@ class Gathering {
     if (job_.nodes > 1) manager_.fence();
 
     const auto nodes = std::as_writable_bytes(std::span(job_.real_nodes));
+    manager_.await(connection);
     os::Received reply = os::receive_packet(connection, nodes, os::Blocking::kYes);
     if (reply.size != nodes.size()) fail(Cause::kPeerFailed, "rank {} ended while the job was starting", host);
     if (reply.attached.size() != 2) fail(Cause::kSystem, "cannot receive the job's shared memory: too many open files");
@@ -174,13 +175,13 @@ class Gathering {
     return std::move(reply.attached[1]);
   }
 
-  static os::Descriptor admit(const os::Descriptor& listener, ProcessorSet& processors) {
+  os::Descriptor admit(const os::Descriptor& listener, ProcessorSet& processors) {
     for (;;) {
-      pollfd call{listener.get(), POLLIN, 0};
-      poll(&call, 1, -1);
+      manager_.await(listener);
       os::Descriptor guest = os::accept_from(listener);
       if (!guest || os::peer_of(guest).uid != geteuid()) continue;
       Greeting greeting;
+      manager_.await(guest);
       const os::Received received = os::receive_packet(guest, bytes_of(greeting), os::Blocking::kYes);
       if (received.size == 0) fail(Cause::kPeerFailed, "another rank on this node ended while the job was starting");
       if (received.size != sizeof greeting || greeting.version != kProtocolVersion) {
@@ -208,6 +209,11 @@ class Gathering {
 };
 
 }  // namespace
+
+void Manager::await(const os::Descriptor& socket) {
+  pollfd entry{socket.get(), POLLIN, 0};
+  poll(&entry, 1, -1);
+}
 
 Job gather(const std::shared_ptr<Manager>& manager) {
   Job job = Gathering(*manager).run();

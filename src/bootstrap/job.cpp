@@ -159,8 +159,12 @@ bool Job::crowded_anywhere() const {
 
 Job join(FakeNodes fake_nodes) {
   Job job = find_job(fake_nodes);
-  if (job.ranks_on_machine() > job.cores) os::move_to_share(place_on_machine(job), job.ranks_on_machine());
+  spread_if_crowded(job);
   return job;
+}
+
+void spread_if_crowded(const Job& job) {
+  if (job.ranks_on_machine() > job.cores) os::move_to_share(place_on_machine(job), job.ranks_on_machine());
 }
 
 void leave(const Job& job) {

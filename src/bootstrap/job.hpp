@@ -9,9 +9,14 @@
 #include "bootstrap/exchange.hpp"
 #include "os/descriptor.hpp"
 
+namespace baton::trace {
+class Participant;
+}  // namespace baton::trace
+
 namespace baton::bootstrap {
 
 class Bulletin;
+class Guardian;
 
 // Consecutive ranks share a fake node.
 constexpr int fake_node_of(int rank, int size, int nodes) {
@@ -42,6 +47,9 @@ struct Job {
 
   std::shared_ptr<Exchange> exchange{};
   std::shared_ptr<Bulletin> bulletin{};  // null in a job that join() did not make
+  // Both outlive the engine, and are null in a job that a launcher started.
+  Guardian* guardian = nullptr;
+  trace::Participant* participant = nullptr;
 
   [[nodiscard]] int node_of(int member) const {
     return fake_nodes ? fake_node_of(member, size, nodes) : node_by_rank[member];
@@ -57,6 +65,9 @@ enum class FakeNodes : bool { kShareMemory, kApart };
 // Joins the job that started this process; a process started alone is a job of one. Under Baton's own launcher it does
 // not wait for the other members. Throws if it was started by a launcher that Baton cannot talk to.
 Job join(FakeNodes fake_nodes = FakeNodes::kShareMemory);
+
+// Where the members on this machine outnumber its cores, moves the calling thread to its share of them.
+void spread_if_crowded(const Job& job);
 
 // Tells the launcher that this process may now exit without harming the others.
 void leave(const Job& job);

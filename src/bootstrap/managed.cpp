@@ -51,7 +51,7 @@ std::optional<pid_t> find_daemon(const char* variable) {
   for (; ancestor > 1; ancestor = os::parent_of(ancestor)) {
     const std::string variables = '\0' + os::read_small_file(fmt::format("/proc/{}/environ", ancestor)).value_or("");
     if (variables.find(entry) == std::string::npos) break;
-    if (Bulletin::path_in(ancestor)) return std::nullopt;
+    if (!Bulletin::paths_in(ancestor).empty()) return std::nullopt;
   }
   return ancestor;
 }

@@ -31,6 +31,8 @@ class Manager {
   // Waits for every rank. What any of them put before can then be got.
   virtual void fence() = 0;
   virtual std::string get(int rank, const std::string& key) = 0;
+  // Waits until the socket is readable. It may throw if the job fails meanwhile.
+  virtual void await(const os::Descriptor& socket);
   // The last call.
   virtual void finalize() noexcept = 0;
   virtual void abort(int status) noexcept = 0;

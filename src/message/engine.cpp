@@ -28,6 +28,12 @@ Engine::~Engine() {
   release_abandoned();
 }
 
+void Engine::withdraw() {
+  if (network_) stop_network();
+  helper_.stop();
+  directory_.member(self()).pid = 0;  // which peers read before each direct copy
+}
+
 void Engine::attach(os::Descriptor segment, std::span<const ProcessName> members) {
   const os::Guard guard(lock_);
   // A member can knock as soon as the group is listed, so its place in the table must be there first.

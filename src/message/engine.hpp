@@ -214,6 +214,8 @@ class Engine {
   void drain();
   // Call when the program goes on after that.
   void come_back();
+  // For good, while no thread makes progress: keeps its own threads and its peers from the program's buffers.
+  void withdraw();
 
   // ---- For algorithms that meet in shared memory. A peer on another node is never waiting, and cannot be accessed.
 

@@ -1,6 +1,7 @@
 // The engine's part in a job that uses the network.
 #include <cstdio>
 
+#include "bootstrap/guardian.hpp"
 #include "message/engine.hpp"
 #include "os/settings.hpp"
 #include "transport/ofi/endpoint.hpp"
@@ -50,8 +51,11 @@ void Engine::open_network() {
     if (step != Step::kIdle) return step == Step::kPolling ? kPollingInterval : 0;
     return allowed && !tasks_.empty() ? kIntervalForTasks : Attendant::kNever;
   };
+  const auto give_up = [this](const std::string& reason) {
+    job_.guardian != nullptr ? job_.guardian->report_loss(reason) : end_job(reason);
+  };
   network_.reset(
-      new Endpoint(job_, {[this] { return home().is_waiting(); }, [this] { wake(self()); }, attend, end_job}));
+      new Endpoint(job_, {[this] { return home().is_waiting(); }, [this] { wake(self()); }, attend, give_up}));
   if (!job_.fake_nodes) watch_neighbouring_nodes();
   network_->start();
 }

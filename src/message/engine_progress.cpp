@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "message/engine.hpp"
+#include "trace/participant.hpp"
 
 namespace baton::message {
 namespace {
@@ -57,6 +58,7 @@ bool Engine::poll() {
 
 Step Engine::help() {
   try {
+    const trace::Acting acting(job_.participant, trace::Acting::kInBackground);
     return home().is_waiting() ? Step::kIdle : progress(Effort::kHelper);
   } catch (const std::exception&) {
     return Step::kIdle;  // out of memory, say: the program's next call meets the same, and can report it

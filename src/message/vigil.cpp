@@ -10,6 +10,7 @@
 #include <cstdio>
 
 #include "bootstrap/bulletin.hpp"
+#include "bootstrap/guardian.hpp"
 #include "bootstrap/job.hpp"
 #include "os/folder.hpp"
 #include "os/library_root.hpp"
@@ -99,6 +100,15 @@ bool print_full_report(const Bulletin& bulletin) {
 
 }  // namespace
 
+void describe_wait(const Explain& explain, WaitReport& report) {
+  Awaited awaited;
+  explain(awaited);
+  awaited.text().copy(report.what.data(), report.what.size() - 1);
+  const std::vector<PeerId> peers = awaited.peers();
+  report.peer_count = std::min(peers.size(), report.peers.size());
+  std::copy_n(peers.begin(), report.peer_count, report.peers.begin());
+}
+
 Vigil::~Vigil() {
   if (rounds_ != 0) job_.bulletin->own_sheet().sleep = 0;
 }
@@ -111,12 +121,13 @@ void Vigil::note(Step step) {
 
   post();
   Sheet& sheet = job_.bulletin->own_sheet();
-  const Doubt doubt = find_doubt(reach_, std::exchange(has_polled_, false));
+  const Doubt doubt =
+      job_.guardian != nullptr ? Doubt::kGuarded : find_doubt(reach_, std::exchange(has_polled_, false));
   sheet.doubt = doubt;
   if (rounds_++ == 0 || doubt != Doubt::kNone) sheet.sleep = now;  // a doubt spoils every earlier sighting
   ++sheet.rounds;
 
-  if (job_.launcher == 0) look_for_the_dead();
+  if (job_.launcher == 0 && job_.guardian == nullptr) look_for_the_dead();
   if (doubt == Doubt::kNone && is_deadlock() && job_.bulletin->claim_last_word()) end_deadlock(*job_.bulletin);
 }
 
@@ -129,12 +140,8 @@ void Vigil::post() {
     report.frames = sheet.report.frames;
     report.frame_count = sheet.report.frame_count;
   }
-  Awaited awaited;
-  explain_(awaited);
-  awaited.text().copy(report.what.data(), report.what.size() - 1);
-  const std::vector<PeerId> peers = awaited.peers();
-  report.peer_count = std::min(peers.size(), report.peers.size());
-  std::copy_n(peers.begin(), report.peer_count, report.peers.begin());
+  describe_wait(explain_, report);
+  if (job_.guardian != nullptr) job_.guardian->current_call().copy(report.call.data(), report.call.size() - 1);
   sheet.post(report);
 }
 
@@ -147,8 +154,7 @@ void Vigil::look_for_the_dead() {
     next_to_check_ %= job_.size;
     if (rank == job_.rank || job_.node_of(rank) != job_.node_of(job_.rank)) continue;
     ++checks;
-    const auto is_inside = [&] { return bulletin.sheet(rank).presence == Presence::kInside; };
-    if (!is_inside() || bulletin.process_of(rank) || !is_inside() || !bulletin.claim_last_word()) continue;
+    if (!bulletin.has_died(rank) || !bulletin.claim_last_word()) continue;
     std::fputs(fmt::format("baton: rank {} ended without calling MPI_Finalize\n", rank).c_str(), stderr);
     bootstrap::abort_job(1, bootstrap::Explained::kYes);
   }

@@ -16,12 +16,16 @@
 
 namespace baton::bootstrap {
 struct Job;
+struct WaitReport;
 }  // namespace baton::bootstrap
 
 namespace baton::message {
 
 // Who, beyond the ranks that share this one's memory, can send to it.
 enum class Reach : std::uint8_t { kOwnNode, kNetwork, kOtherJobs };
+
+// Fills in what a wait is for, and whom.
+void describe_wait(const Explain& explain, bootstrap::WaitReport& report);
 
 // Lasts for one sleep, on the thread that sleeps.
 class Vigil {

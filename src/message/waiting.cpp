@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "bootstrap/guardian.hpp"
+#include "bootstrap/job.hpp"
 #include "os/settings.hpp"
 
 namespace baton::message {
@@ -84,7 +86,8 @@ void Bedroom::sleep(const Sleeper& sleeper) {
   if (occupied_) {
     const std::uint64_t risings = risings_;
     lock.unlock();
-    return nap_until(sleeper.look, [&](os::Nanoseconds nap) {
+    const auto look_once = [&] { return look(sleeper); };
+    return nap_until(look_once, [&](os::Nanoseconds nap) {
       std::unique_lock again(mutex_);
       return first_got_up_.wait_for(again, std::chrono::nanoseconds(nap), [&] { return risings_ != risings; });
     });
@@ -107,17 +110,28 @@ void Bedroom::sleep(const Sleeper& sleeper) {
   get_up();
 }
 
+Step Bedroom::look(const Sleeper& sleeper) const {
+  if (job_.guardian != nullptr) {
+    job_.guardian->attend([&] {
+      bootstrap::WaitReport report;
+      describe_wait(sleeper.explain, report);
+      return report;
+    });
+  }
+  return sleeper.look();
+}
+
 void Bedroom::sleep_on_doorbell(const Sleeper& sleeper) {
   sleeps.add();
   const os::Nanoseconds start = os::now();
   sleeper.tell_peers(true);
   Vigil vigil(job_, sleeper.reach, sleeper.explain, start);
-  const auto look = [&] {
-    const Step step = sleeper.look();
+  const auto look_and_note = [&] {
+    const Step step = look(sleeper);
     if (step != Step::kProgressed) vigil.note(step);
     return step;
   };
-  nap_until(look, sleeper.await);
+  nap_until(look_and_note, sleeper.await);
   learn(os::now() - start);
 }
 

@@ -59,6 +59,7 @@ class Bedroom {
   void sleep(const Sleeper& sleeper);
 
  private:
+  Step look(const Sleeper& sleeper) const;
   void sleep_on_doorbell(const Sleeper& sleeper);
   void learn(os::Nanoseconds slept);
 

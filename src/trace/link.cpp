@@ -17,13 +17,23 @@
 #include "trace/recorder.hpp"
 
 namespace baton::trace {
-namespace {
 
 // Open until the process ends, which is how the scribe learns of that.
-os::Descriptor& link() {
-  static auto& socket = *new os::Descriptor;
-  return socket;
+struct Link {
+  os::Descriptor socket;
+  std::atomic<Link*> next{nullptr};
+};
+
+namespace {
+
+Link& first_link() {
+  static auto& first = *new Link;
+  return first;
 }
+
+constinit thread_local Link* chosen_link = nullptr;
+
+os::Descriptor& link() { return (chosen_link != nullptr ? *chosen_link : first_link()).socket; }
 
 std::atomic<bool> scribe_lost{false};
 
@@ -66,11 +76,29 @@ void start_scribe(const std::string& destination) {
 // After the program's own exit handlers. The scribe may not outlive the job, so it has to finish first.
 [[gnu::destructor]] void wait_until_stored() {
   if (!on()) return;
-  tell_scribe(RecordType::kLeaving);
-  if (!scribe_lost) await_answer();
+  for (chosen_link = &first_link(); chosen_link != nullptr; chosen_link = chosen_link->next) {
+    if (!link()) continue;
+    tell_scribe(RecordType::kLeaving);
+    if (!scribe_lost) await_answer();
+  }
+}
+
+void stop_in_child() {
+  detail::on = false;
+  for (Link* each = &first_link(); each != nullptr; each = each->next) each->socket = {};
 }
 
 }  // namespace
+
+Link& add_link() {
+  auto* added = new Link;
+  added->next = first_link().next.exchange(added);
+  return *added;
+}
+
+void use_link(Link* link) { chosen_link = link; }
+
+const Link* link_in_use() { return chosen_link; }
 
 bool is_stream(std::string_view destination) { return os::lower_case(destination).starts_with(kStreamPrefix); }
 
@@ -97,10 +125,7 @@ void join_scribe(const std::string& destination, const FieldWriter& process) {
     const uid_t owner = os::peer_of(link()).uid;
     if (owner != geteuid()) fail(Cause::kUnsupported, "the trace's scribe runs as another user, {}", owner);
     if (!send_record(RecordType::kProcess, process, {}) || !await_answer()) continue;
-    pthread_atfork(nullptr, nullptr, [] {
-      detail::on = false;
-      link() = {};
-    });
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, stop_in_child);
     return;
   }
   fail(Cause::kSystem, "cannot reach the scribe that records the trace");

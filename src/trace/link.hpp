@@ -21,6 +21,13 @@ std::string absolute_destination(std::string_view destination);
 // Where the scribe for an absolute destination listens. The processes of a node that share one share the other.
 std::string scribe_name(std::string_view destination);
 
+// A process has one link, and one more for each Participant. The functions below use the calling thread's.
+struct Link;
+Link& add_link();
+// Null is the process's own.
+void use_link(Link* link);
+const Link* link_in_use();
+
 // Starts a scribe if none is listening, and sends it the process's kProcess.
 void join_scribe(const std::string& destination, const FieldWriter& process);
 // These do nothing once the scribe has gone, but to say so the first time.

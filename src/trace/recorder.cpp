@@ -13,6 +13,7 @@
 #include "os/small_file.hpp"
 #include "os/thread.hpp"
 #include "trace/link.hpp"
+#include "trace/participant.hpp"
 #include "trace/writer.hpp"
 
 namespace baton::trace {
@@ -27,6 +28,19 @@ std::string command_line() {
   if (text.ends_with('\0')) text.pop_back();
   std::ranges::replace(text, '\0', ' ');
   return text;
+}
+
+// Returns false if no trace is wanted.
+bool introduce(const Identity& identity) {
+  if (destination.text().empty()) return false;
+  if (!identity.one_node && !is_stream(destination.text())) {
+    fail(Cause::kArgument, "{} is the file '{}', but a job on several nodes needs baton run --trace, or a collector",
+         kDestinationVariable, destination.text());
+  }
+  FieldWriter process;
+  process.number(identity.job).number(identity.rank).number(identity.size).number(getpid()).text(command_line());
+  join_scribe(absolute_destination(destination.text()), process);
+  return true;
 }
 
 }  // namespace
@@ -152,16 +166,39 @@ void Writer::note_since(Ticks began, const Fact& fact) {
 }
 
 void start(const Identity& identity) {
-  if (destination.text().empty()) return;
-  if (!identity.one_node && !is_stream(destination.text())) {
-    fail(Cause::kArgument, "{} is the file '{}', but a job on several nodes needs baton run --trace, or a collector",
-         kDestinationVariable, destination.text());
-  }
-  FieldWriter process;
-  process.number(identity.job).number(identity.rank).number(identity.size).number(getpid()).text(command_line());
-  join_scribe(absolute_destination(destination.text()), process);
+  if (!introduce(identity)) return;
   Writer::of_this_thread();
   detail::on = true;
+}
+
+Participant* Participant::join(const Identity& identity) {
+  static constinit std::mutex joining;
+  if (destination.text().empty()) return nullptr;
+  const std::lock_guard lock(joining);
+  Link& link = add_link();
+  use_link(&link);
+  const std::unique_ptr<Link, void (*)(Link*)> in_use(&link, [](Link* /*link*/) { use_link(nullptr); });
+  introduce(identity);
+  if (!on()) detail::on = true;
+  return new Participant(link);
+}
+
+void Acting::begin(Participant& participant, Role role) {
+  if (Writer::current != nullptr) return;
+  use_link(&participant.link_);
+  const std::lock_guard lock(participant.mutex_);
+  if (participant.spare_.empty()) participant.spare_.push_back(new Writer);
+  Writer::current = participant.spare_.back();
+  participant.spare_.pop_back();
+  Writer::current->makes_no_calls_ = role == kInBackground;
+  participant_ = &participant;
+}
+
+void Acting::end() {
+  Writer::current->publish();
+  use_link(nullptr);
+  const std::lock_guard lock(participant_->mutex_);
+  participant_->spare_.push_back(std::exchange(Writer::current, nullptr));
 }
 
 void enter(const char* function, const void* site) { Writer::begin_call<kEnter>(function, site); }

@@ -60,12 +60,14 @@ class Registry {
   std::uint32_t number_of(const char* function, const void* address) {
     {
       const std::lock_guard lock(mutex_);
-      if (const auto found = numbers_.find({function, address}); found != numbers_.end()) return found->second;
+      const Numbers& numbers = numbers_[link_in_use()];
+      if (const auto found = numbers.find({function, address}); found != numbers.end()) return found->second;
     }
     const Module module = module_of(address);
     const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) - module.bias;
     const std::lock_guard lock(mutex_);
-    const auto [entry, added] = numbers_.try_emplace({function, address}, numbers_.size());
+    Numbers& numbers = numbers_[link_in_use()];
+    const auto [entry, added] = numbers.try_emplace({function, address}, numbers.size());
     if (added)
       tell_scribe(RecordType::kSite,
                   FieldWriter().number(entry->second).text(function).text(module.path).number(offset));
@@ -73,9 +75,11 @@ class Registry {
   }
 
  private:
+  using Numbers = std::map<std::pair<const char*, const void*>, std::uint32_t>;
+
   std::mutex mutex_;
   std::map<const void*, bool> bindings_;
-  std::map<std::pair<const char*, const void*>, std::uint32_t> numbers_;
+  std::map<const Link*, Numbers> numbers_;
 };
 
 struct Search {

@@ -64,6 +64,7 @@ class Writer {
 
  private:
   class Lease;
+  friend class Acting;
 
   [[gnu::always_inline]] static bool is_ready(const Writer* writer, int depth) {
     return writer != nullptr && writer->depth_ == depth && writer->clock_.is_counter() && writer->encoder_.has_room() &&

@@ -31,6 +31,7 @@ struct Rank {
   std::optional<pid_t> process;
   std::optional<WaitReport> wait{};
   Doubt doubt = Doubt::kNone;
+  bool uses_mpi = true;
 };
 
 std::vector<Rank> read_ranks(const Bulletin& bulletin) {
@@ -38,6 +39,7 @@ std::vector<Rank> read_ranks(const Bulletin& bulletin) {
   for (int number = 0; number < bulletin.size(); ++number) {
     const bootstrap::Sheet& sheet = bulletin.sheet(number);
     Rank& rank = ranks.emplace_back(Rank{sheet.presence, bulletin.process_of(number)});
+    rank.uses_mpi = !bulletin.is_guarded();
     if (!rank.process) continue;
     rank.wait = sheet.read();
     rank.doubt = sheet.doubt;
@@ -51,12 +53,18 @@ bool is_stopped(pid_t process) {
 }
 
 std::string activity_of(const Rank& rank, SourceLines& lines) {
+  if (!rank.uses_mpi && rank.presence != Presence::kInside) {
+    return rank.presence == Presence::kLeft ? "has left" : "on another node";
+  }
+  if (!rank.uses_mpi && !rank.process) return "has died";
   if (rank.presence == Presence::kAbsent) return "on another node, or before MPI_Init";
   if (!rank.process) return rank.presence == Presence::kLeft ? "finished" : "ended without MPI_Finalize";
   if (is_stopped(*rank.process)) return "stopped, by a signal or a debugger";
   if (!rank.wait) return rank.presence == Presence::kLeft ? "running after MPI_Finalize" : "running";
   const WaitReport& wait = *rank.wait;
-  const std::string call = describe_call(*rank.process, std::span(wait.frames).first(wait.frame_count), lines);
+  const std::string call = wait.call[0] != '\0'
+                               ? fmt::format("in {}", wait.call.data())
+                               : describe_call(*rank.process, std::span(wait.frames).first(wait.frame_count), lines);
   return wait.what[0] == '\0' ? call : fmt::format("{}, waiting for {}", call, wait.what.data());
 }
 
@@ -136,6 +144,8 @@ const char* reason_for(Doubt doubt) {
       return "a message may come over the network";
     case Doubt::kOtherJobs:
       return "other jobs are connected";
+    case Doubt::kGuarded:
+      return "its calls end with an error when they time out";
     default:
       return "BATON_END_DEADLOCKS is off";
   }
@@ -189,13 +199,15 @@ void print_status(pid_t process) {
   bool any = false;
   for (const pid_t candidate : os::all_processes()) {
     if (process != 0 && !descends_from(candidate, process)) continue;
-    os::Descriptor file(open(Bulletin::path_in(candidate).value_or("").c_str(), O_RDWR | O_CLOEXEC));
-    struct stat status {};
-    if (fstat(file.get(), &status) != 0 || !seen.insert(status.st_ino).second) continue;
-    try {
-      any |= print_job(Bulletin(std::move(file)));
-    } catch (const Error& error) {
-      fmt::print(stderr, "baton: process {}: {}\n", candidate, error.what());
+    for (const std::string& path : Bulletin::paths_in(candidate)) {
+      os::Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+      struct stat status {};
+      if (fstat(file.get(), &status) != 0 || !seen.insert(status.st_ino).second) continue;
+      try {
+        any |= print_job(Bulletin(std::move(file)));
+      } catch (const Error& error) {
+        fmt::print(stderr, "baton: process {}: {}\n", candidate, error.what());
+      }
     }
   }
   if (any) return;

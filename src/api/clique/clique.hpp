@@ -109,9 +109,9 @@ class Clique {
 
  private:
   struct State;
-  explicit Clique(std::shared_ptr<State> state);
+  explicit Clique(std::unique_ptr<State> state);
 
-  std::shared_ptr<State> state_;
+  std::unique_ptr<State> state_;
   int rank_;
   int size_;
 };

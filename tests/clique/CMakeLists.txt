@@ -1,0 +1,2 @@
+baton_unit_test(clique_test clique_test.cpp)
+target_link_libraries(clique_test PRIVATE baton_clique)
