@@ -1,12 +1,11 @@
 #!/usr/bin/env python3
 """Runs a shell command as root in an emulated machine that has Soft-RoCE, and exits with its status.
 
-usage: guest.py COMMAND
-
 The guest sees this machine's files, read-only, and has no network. Soft-RoCE works in network namespaces only on
 recent kernels, so the guest's is Debian's backported one, which is unpacked into the user's cache on first use.
 """
 
+import argparse
 import os
 import re
 import shlex
@@ -17,8 +16,9 @@ import tempfile
 from pathlib import Path
 
 SUITE = "trixie-backports"
-KERNEL = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "baton" / f"kernel-{SUITE}"
+KERNEL = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "baton" / f"linux-{SUITE}"
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "veth", "rdma_rxe", "rdma_ucm", "ib_uverbs", "sch_netem"]
+MODULES += ["bridge", "sch_ingress", "cls_bpf", "cls_u32", "act_gact"]
 LAST_WORDS = "guest's status:"
 
 INIT = """#!/busybox sh
@@ -40,7 +40,7 @@ def output_of(*command: str | Path, folder: Path | None = None) -> str:
 
 
 def fetch_kernel(work: Path) -> None:
-    """Leaves in KERNEL the image, and the modules named in the order of their loading."""
+    """Leaves in KERNEL the image, and the modules under lib/modules."""
     archive = output_of("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()[0]
     (work / "sources.list").write_text(f"deb {archive} {SUITE} main\n")
     (work / "lists/partial").mkdir(parents=True)
@@ -62,16 +62,21 @@ def fetch_kernel(work: Path) -> None:
 
     root = work / "tree/usr"
     output_of("depmod", "--basedir", root, release)
-    plan = output_of("modprobe", "--dirname", root, "--set-version", release, "--show-depends", "--all", *MODULES)
-    (work / "kept/modules").mkdir(parents=True)
+    shutil.copy(next(path for path in (work / "tree").rglob("vmlinuz*") if path.is_file()), root / "image")
+    root.rename(KERNEL)
+
+
+def unpack_modules(names: list[str], folder: Path) -> None:
+    """Gives them, and those that they need, names in the order of their loading."""
+    release = next((KERNEL / "lib/modules").iterdir()).name
+    plan = output_of("modprobe", "--dirname", KERNEL, "--set-version", release, "--show-depends", "--all", *names)
+    folder.mkdir(parents=True)
     for order, module in enumerate(dict.fromkeys(re.findall(r"^insmod (\S+)", plan, re.MULTILINE))):
-        with (work / f"kept/modules/{order:03}.ko").open("wb") as plain:
+        with (folder / f"{order:03}.ko").open("wb") as plain:
             subprocess.run(["xz", "--decompress", "--stdout", "--force", module], stdout=plain, check=True)
-    shutil.copy(next(path for path in (work / "tree").rglob("vmlinuz*") if path.is_file()), work / "kept/image")
-    (work / "kept").rename(KERNEL)
 
 
-def make_initramfs(work: Path, command: str) -> Path:
+def make_initramfs(work: Path, command: str, modules: list[str]) -> Path:
     script = f"""
         export PATH=/usr/sbin:/usr/bin TMPDIR=/dev/shm
         ulimit -l unlimited
@@ -79,7 +84,7 @@ def make_initramfs(work: Path, command: str) -> Path:
         echo "{LAST_WORDS} $?"
         /dev/shm/busybox poweroff -f"""
     tree = work / "initramfs"
-    shutil.copytree(KERNEL / "modules", tree / "modules")
+    unpack_modules(MODULES + modules, tree / "modules")
     shutil.copy("/bin/busybox", tree)
     (tree / "host").mkdir()
     (tree / "init").write_text(INIT.format(script=shlex.quote(script)))
@@ -88,12 +93,14 @@ def make_initramfs(work: Path, command: str) -> Path:
     return work / "initramfs.cpio"
 
 
-def boot(initramfs: Path) -> int:
-    machine = ["-machine", "q35", "-accel", "tcg", "-cpu", "max", "-m", "2G"]  # two processors may hang at boot
-    machine += ["-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"]
+def boot(initramfs: Path, options: argparse.Namespace) -> int:
+    machine = ["-machine", "q35", "-accel", "tcg", "-cpu", options.cpu, "-m", "2G"]  # two processors may hang at boot
+    machine += ["-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot", *shlex.split(options.qemu)]
+    if options.counted_time:
+        machine += ["-icount", "shift=0,sleep=off"]
     files = ["-virtfs", "local,path=/,mount_tag=host,readonly=on,security_model=none,multidevs=remap"]
     kernel = ["-kernel", str(KERNEL / "image"), "-initrd", str(initramfs)]
-    kernel += ["-append", "console=ttyS0 loglevel=2 panic=-1 mitigations=off"]
+    kernel += ["-append", f"console=ttyS0 loglevel=2 panic=-1 mitigations=off {options.append}"]
     status = 125  # if it never says
     command = ["qemu-system-x86_64", *machine, *files, *kernel]
     with subprocess.Popen(
@@ -107,13 +114,23 @@ def boot(initramfs: Path) -> int:
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command")
+    parser.add_argument("--module", action="append", default=[], help="a further kernel module to load")
+    parser.add_argument(
+        "--counted-time",
+        action="store_true",
+        help="advance the clock 1 ns an instruction and skip idle time, so that the host's load does not show",
+    )
+    parser.add_argument("--cpu", default="max", help="QEMU's model of the processor")
+    parser.add_argument("--append", default="", help="further options for the kernel")
+    parser.add_argument("--qemu", default="", help="further arguments for QEMU, such as devices")
+    options = parser.parse_args()
     KERNEL.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=KERNEL.parent) as work:
         if not KERNEL.exists():
             fetch_kernel(Path(work))
-        status = boot(make_initramfs(Path(work), sys.argv[1]))
+        status = boot(make_initramfs(Path(work), options.command, options.module), options)
     sys.exit(status)
 
 
