@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collective/algorithms/algorithms.hpp"
+#include "collective/custom/repertoire.hpp"
 #include "collective/node/shared_work.hpp"
 #include "collective/node/staged.hpp"
 #include "collective/node/watch.hpp"
@@ -23,6 +24,8 @@ using Path = Route::Path;
 os::Setting explain_routes(
     "BATON_COLLECTIVE_EXPLAIN", os::Setting::Type::kSwitch, "off",
     "Rank 0 of a group prints which algorithm serves a collective, and why, whenever its size changes.");
+
+os::Counter custom_schedules("custom_schedules", "Schedules that were made from algorithms of the user's");
 
 // Some ranks finish without hearing from others.
 bool flows_one_way(Pattern pattern) {
@@ -48,8 +51,9 @@ void print_route(const Route& route, const Shape& shape, const Name& name) {
   constexpr std::array kReasons{"", "shared slots, because the ranks share a node and the data fits",
                                 "staged slices, because the ranks share a node and the data is long",
                                 "shared work, so that ranks that wait can finish it for ranks that compute"};
-  const std::string reason =
+  std::string reason =
       route.path == Path::kMessages ? explain(route.problem, shape) : kReasons[static_cast<int>(route.path)];
+  if (route.custom != nullptr) reason = route.custom->program().name + ", which the user supplied";
   const std::string line = fmt::format("baton: {} of {} bytes, ranks {}, nodes {}: {}\n", name.text.data(),
                                        route.problem.bytes, shape.ranks, shape.nodes, reason);
   std::fputs(line.c_str(), stderr);
@@ -60,8 +64,24 @@ void print_route(const Route& route, const Shape& shape, const Name& name) {
   const Problem problem = problem_of(call.pattern, call, team.size());
   Route& route = state.routes[static_cast<int>(call.pattern)];
   route = {problem, blocking, choose_path(problem, state.shape, blocking), &choose(problem, state.shape)};
+  if (state.repertoire && !an_algorithm_is_forced()) {
+    route.custom = state.repertoire->find(problem, call.root);
+    route.root = call.root;
+    if (route.custom != nullptr) route.path = Path::kMessages;
+  }
   state.unconfirmed |= flows_one_way(call.pattern) || problem.bytes == 0;
   if (explain_routes.on() && team.rank() == 0) print_route(route, state.shape, call.name);
+}
+
+// For a team with a repertoire, before enter(). An algorithm of the user's serves one root.
+void forget_route_of_other_root(TeamState& state, const Call& call) {
+  Route& route = state.routes[static_cast<int>(call.pattern)];
+  if (route.root != call.root) route.algorithm = nullptr;
+}
+
+[[gnu::noinline]] void settle_repertoire(Team& team, const Call& call) {
+  team.state().repertoire->settle(team);
+  forget_route_of_other_root(team.state(), call);
 }
 
 // Both ends of this copy are known here, and no message will compare them.
@@ -98,23 +118,23 @@ void print_route(const Route& route, const Shape& shape, const Name& name) {
   return route;
 }
 
-// A tag holds the call's number, so that calls in flight stay apart, and a digest of what it does, so that ranks which
-// disagree stall and are found out rather than take each other's data. Persistent calls can outlive any number of
-// others, and are counted by themselves.
+// The digest in the tag makes ranks which disagree stall and be found out, rather than take each other's data.
+// Persistent calls can outlive any number of others, and are counted by themselves.
 Ticket ticket_for(Team& team, const Call& call, Form form, const Recording& recording) {
   TeamState& state = team.state();
   const std::uint64_t count = form == Form::kPersistent ? ++state.persistent_calls : state.calls;
   const int root = team.has_two_groups() ? 0 : call.root;
   const std::uint32_t digest = (root * kPatternCount + static_cast<int>(call.pattern)) % 251;
-  const std::uint32_t tag = count % (1 << 21) << 10 | static_cast<std::uint32_t>(form) << 8 | digest;
-  return {state.calls, static_cast<std::int32_t>(tag), call.varying, &recording.reduction()};
+  return {state.calls, tag_of(count, static_cast<std::uint32_t>(form), digest), call.varying, &recording.reduction()};
 }
 
 [[gnu::noinline]] void record_call(Schedule& schedule, Team& team, const Call& call, const Route& route) {
-  TeamState& state = team.state();
-  const Crew crew{schedule, team.peers(), team.rank(), state.shape, state.nodes ? &*state.nodes : nullptr};
+  const Crew crew = team.state().crew(team, schedule);
   if (team.has_two_groups()) {
     algorithms::between_groups(crew, team.remote_peers(), call);
+  } else if (route.custom != nullptr) {
+    custom_schedules.add();
+    route.custom->record(crew, call);
   } else {
     record(crew, call, *route.algorithm);
   }
@@ -132,13 +152,12 @@ void run_schedule(Team& team, Schedule& schedule, const Ticket& ticket) {
 
 // Rank 0 finds room for the board, and tells the others where.
 [[gnu::noinline]] void ask_for_board(Team& team) {
-  constexpr std::int32_t kBoardTag = 3 << 8;  // no form has this number
   TeamState& state = team.state();
   std::int32_t plot = team.rank() == 0 ? state.annex.lease(team.size(), Board::header_size(team.size())) : kNoPlot;
   Schedule schedule;
   algorithms::broadcast_flat({schedule, team.peers(), team.rank(), state.shape},
                              algorithms::broadcast_of(datatype::host_bytes(&plot, sizeof plot), 0));
-  run_schedule(team, schedule, {state.calls, kBoardTag});
+  run_schedule(team, schedule, {state.calls, tag_of(0, kErrand, kAskingForBoard)});
   state.asked_for_board = true;
   if (plot != kNoPlot) state.board.emplace(team, Plot(Annex::of(team.engine(), team.peers()[0]), plot));
 }
@@ -150,8 +169,9 @@ void run_schedule(Team& team, Schedule& schedule, const Ticket& ticket) {
 
 class ScheduledPlan final : public Plan {
  public:
-  ScheduledPlan(Team& team, const Call& call, Form form, const Route& route)
+  ScheduledPlan(Team& team, const Call& call, Form form, const Route& route, os::Ref<custom::Agreement> doubt)
       : team_(&team),
+        doubt_(std::move(doubt)),
         recording_(recording_of(team, call, route)),
         runner_(team, ticket_for(team, call, form, *recording_)) {
     if (route.path == Path::kSharedWork) shared_ = std::make_unique<SharedWork>(team, call, recording_->reduction());
@@ -165,7 +185,7 @@ class ScheduledPlan final : public Plan {
 
   message::Request* start_or_leave_to_caller() override {
     begin();
-    return !shared_ && runner_.is_nearly_done() ? nullptr : hand_to_engine();
+    return phase_ == Phase::kMessages && runner_.is_nearly_done() ? nullptr : hand_to_engine();
   }
 
   bool test() override { return runner_.advance(message::Effort::kTest) == message::Step::kFinished; }
@@ -176,7 +196,7 @@ class ScheduledPlan final : public Plan {
   }
 
  private:
-  enum class Phase : std::uint8_t { kGreeting, kSharing, kMessages };
+  enum class Phase : std::uint8_t { kAgreeing, kGreeting, kSharing, kMessages };
 
   // One start. The plan may be started again before the engine has let go of this.
   class Run final : public message::Task {
@@ -191,10 +211,15 @@ class ScheduledPlan final : public Plan {
 
   void begin() {
     if (trace::on()) trace::note(fact_);
+    phase_ = Phase::kAgreeing;
+    if (!doubt_) begin_work(message::Effort::kTest);
+  }
+
+  void begin_work(message::Effort effort) {
     phase_ = shared_ ? Phase::kGreeting : Phase::kMessages;
     if (shared_) shared_->offer();
     runner_.begin(shared_ ? shared_->greeting() : recording_->schedule());
-    runner_.advance(message::Effort::kTest);
+    runner_.advance(effort);
   }
 
   message::Request* hand_to_engine() {
@@ -221,6 +246,13 @@ class ScheduledPlan final : public Plan {
   }
 
   message::Step advance_phase(message::Effort effort) {
+    if (phase_ == Phase::kAgreeing) {
+      if (!doubt_->is_settled()) return message::Step::kIdle;
+      doubt_->check();
+      doubt_.reset();
+      begin_work(effort);
+      return std::max(advance_phase(effort), message::Step::kProgressed);
+    }
     if (phase_ == Phase::kSharing) return shared_->advance(effort);
     const message::Step step = runner_.advance(effort);
     if (phase_ == Phase::kMessages || step != message::Step::kFinished || runner_.error()) return step;
@@ -231,6 +263,7 @@ class ScheduledPlan final : public Plan {
   }
 
   os::Ref<Team> team_;
+  os::Ref<custom::Agreement> doubt_;  // must be settled before anything is sent
   os::Ref<Recording> recording_;
   Runner runner_;
   std::unique_ptr<SharedWork> shared_;
@@ -242,6 +275,9 @@ class ScheduledPlan final : public Plan {
 template <Pattern kPattern>
 void run_as(Team& team, const Call& call) {
   TeamState& state = team.state();
+  if (state.repertoire) [[unlikely]] {
+    settle_repertoire(team, call);
+  }
   const Route& route = enter(team, state, kPattern, call, Form::kBlocking);
   if (!state.board && !state.asked_for_board && route.path != Path::kMessages) [[unlikely]] {
     ask_for_board(team);
@@ -271,7 +307,13 @@ void run(Team& team, const Call& call) {
 }
 
 os::Ref<Plan> plan(Team& team, const Call& call, Form form) {
-  return os::make_ref<ScheduledPlan>(team, call, form, enter(team, team.state(), call.pattern, call, form));
+  TeamState& state = team.state();
+  os::Ref<custom::Agreement> doubt;
+  if (state.repertoire) [[unlikely]] {
+    doubt = state.repertoire->doubt(team);
+    forget_route_of_other_root(state, call);
+  }
+  return os::make_ref<ScheduledPlan>(team, call, form, enter(team, state, call.pattern, call, form), std::move(doubt));
 }
 
 void audit(Team& team) {

@@ -56,8 +56,8 @@ class Recording final : public os::Counted {
 };
 
 // A team's latest recordings. The key is the whole call, addresses included, and a recording holds its layouts so that
-// their addresses stay unique; nothing else can make one stale. The oldest makes way. Only those with little scratch,
-// all of it on the host, and no operator of the program's are kept.
+// their addresses stay unique; only a newly registered algorithm makes them stale, and that drops them all. The oldest
+// makes way. Only those with little scratch, all of it on the host, and no operator of the program's are kept.
 class Recordings {
  public:
   // One that nobody else is using: a kept one, or else one made by `record`.

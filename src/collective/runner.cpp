@@ -121,11 +121,19 @@ bool Runner::is_nearly_done() const {
   });
 }
 
+// Journals say best who is late, but ranks on other nodes have none here.
+void Runner::explain(message::Awaited& awaited) const {
+  add_latecomers(awaited, team_, ticket_.number);
+  if (!awaited.peers().empty()) return;
+  for (const Step& step : std::span(landed_, next_)) {
+    if (step.flight != nullptr && !step.flight->done()) awaited.add_peers({&step.label.peer, 1}, "to do its part");
+  }
+}
+
 void Runner::finish() {
   blocking_ = true;
   while (advance(message::Effort::kWait) != message::Step::kFinished) {
-    team_.engine().wait_until([&] { return may_go_on(); },
-                              [&](message::Awaited& awaited) { add_latecomers(awaited, team_, ticket_.number); });
+    team_.engine().wait_until([&] { return may_go_on(); }, [&](message::Awaited& awaited) { explain(awaited); });
   }
   if (error_) throw Error(*error_);
 }

@@ -19,6 +19,15 @@ struct Ticket {
   const Reduction* reduction = nullptr;
 };
 
+// A tag holds the call's number, so that calls in flight stay apart; its Form; and a byte that tells what it does.
+constexpr std::int32_t tag_of(std::uint64_t number, std::uint32_t form, std::uint32_t digest) {
+  return static_cast<std::int32_t>(number % (1 << 21) << 10 | form << 8 | digest);
+}
+// The form of exchanges that this layer makes for itself, and their digests.
+inline constexpr std::uint32_t kErrand = 3;
+inline constexpr std::uint32_t kAskingForBoard = 0;
+inline constexpr std::uint32_t kAgreeing = 1;
+
 // Carries out schedules over the engine, one at a time.
 //
 // After a message of the wrong length it goes on, so that other ranks are not left waiting. After a mismatch or a
@@ -53,6 +62,7 @@ class Runner {
   void receive(Step& step, const message::Label& label);
   bool land_flights();
   bool may_go_on();
+  void explain(message::Awaited& awaited) const;
   void check_landing(const Step& step, const message::Outcome& outcome);
   void note_bad_landing(const Step& step, const message::Outcome& outcome);
   void give_up(const Error& error);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "collective/custom/repertoire.hpp"
 #include "collective/team_state.hpp"
 #include "message/engine.hpp"
 #include "trace/recorder.hpp"
@@ -26,7 +27,8 @@ TeamState& Team::make_state() { return *(state_ = std::make_unique<TeamState>(*t
 
 TeamState::TeamState(const Team& team)
     : annex(Annex::of(team.engine(), team.engine().self())),
-      shape{team.size(), 1, team.size(), team.engine().crowded()} {
+      shape{team.size(), 1, team.size(), team.engine().crowded()},
+      repertoire(custom::Repertoire::from_files(team)) {
   if (trace::on()) trace::describe_group(team.context(), team.rank(), team.peers(), team.remote_peers());
   const message::Engine& engine = team.engine();
   const int here = engine.node_of(engine.self());
@@ -43,6 +45,8 @@ TeamState::TeamState(const Team& team)
   }
   shape = nodes.emplace(team.peers(), node_names).shape(shape.crowded);
 }
+
+TeamState::~TeamState() = default;
 
 std::span<Annex* const> TeamState::member_annexes(const Team& team) {
   while (std::ssize(annexes) < team.size()) annexes.push_back(&Annex::of(team.engine(), team.peers()[annexes.size()]));

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "os/error.hpp"
+#include "os/size_text.hpp"
 #include "os/text.hpp"
 
 namespace baton::os {
@@ -33,7 +34,9 @@ std::optional<std::int64_t> position_in(std::string_view choices, std::string_vi
   return std::nullopt;
 }
 
-std::optional<std::int64_t> parse_number(std::string_view word) {
+}  // namespace
+
+std::optional<std::int64_t> parse_size(std::string_view word) {
   std::int64_t value = 0;
   const auto [rest, error] = std::from_chars(word.data(), word.data() + word.size(), value);
   if (error != std::errc() || value < 0) return std::nullopt;
@@ -45,8 +48,6 @@ std::optional<std::int64_t> parse_number(std::string_view word) {
   if (value > std::numeric_limits<std::int64_t>::max() >> shift) return std::nullopt;
   return value << shift;
 }
-
-}  // namespace
 
 // NOLINTBEGIN(bugprone-exception-escape): a default that does not parse stops every program at once
 Setting::Setting(const char* variable, Type kind, const char* fallback, const char* purpose, const char* words) noexcept
@@ -68,7 +69,7 @@ void Setting::set(std::string_view text) {
       number_ = require(position_in("off|on|0|1|false|true|no|yes", word), "on or off") % 2;
       break;
     case Type::kNumber:
-      number_ = require(parse_number(word), "a whole number from 0, with an optional K, M or G");
+      number_ = require(parse_size(word), "a whole number from 0, with an optional K, M or G");
       break;
     case Type::kChoice:
       number_ = require(position_in(choices, word), fmt::format("one of {}", choices));

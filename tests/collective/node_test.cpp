@@ -10,12 +10,6 @@
 namespace baton::collective {
 namespace {
 
-std::vector<os::Ref<Team>> whole_teams(testing::World& world) {
-  std::vector<message::PeerId> members(world.size());
-  std::iota(members.begin(), members.end(), 0);
-  return make_teams(world, members);
-}
-
 // Back to back, so that fast ranks run into the slots of slow ones.
 void run_and_check(testing::World& world, const std::vector<os::Ref<Team>>& teams, const std::vector<Recipe>& recipes) {
   std::deque<Trial> trials;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 #include "os/settings.hpp"
 
@@ -57,6 +58,12 @@ std::vector<os::Ref<Team>> make_teams(testing::World& world, const std::vector<m
     teams.push_back(os::make_ref<Team>(world[member], context, Members{list->peers, list}, std::ssize(teams)));
   }
   return teams;
+}
+
+std::vector<os::Ref<Team>> whole_teams(testing::World& world) {
+  std::vector<message::PeerId> members(world.size());
+  std::iota(members.begin(), members.end(), 0);
+  return make_teams(world, members);
 }
 
 Recipe Recipe::random(std::mt19937& random, Pattern pattern, int ranks, std::size_t elements) {

@@ -17,6 +17,7 @@ std::uint64_t counted(std::string_view name);
 
 // A team for each of `members`, which are ranks of the world, in that order.
 std::vector<os::Ref<Team>> make_teams(testing::World& world, const std::vector<message::PeerId>& members);
+std::vector<os::Ref<Team>> whole_teams(testing::World& world);
 
 // An element is two 32-bit words.
 enum class Arithmetic : std::uint8_t {

@@ -1,11 +1,12 @@
 #include <array>
+#include <baton/algorithm.hpp>
 #include <baton/baton.hpp>
 #include <numeric>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "api/harness.hpp"
+#include "cpp/throws.hpp"
 
 namespace baton::test {
 namespace {
@@ -19,16 +20,6 @@ class Cpp : public testing::Test {
   const int next = (me + 1) % ranks;
   const int previous = (me + ranks - 1) % ranks;
 };
-
-testing::AssertionResult throws(int error_class, std::string_view text, const std::function<void()>& call) {
-  try {
-    call();
-  } catch (const Error& error) {
-    const bool right = error.error_class() == error_class && std::string_view(error.what()).find(text) != text.npos;
-    return testing::AssertionResult(right) << error.error_class() << ": " << error.what();
-  }
-  return testing::AssertionFailure() << "nothing was thrown";
-}
 
 std::vector<int> counting(std::size_t count, int first) {
   std::vector<int> numbers(count);
@@ -208,6 +199,60 @@ TEST_F(Cpp, WorksBesideTheCApi) {
   MPI_Wait(&handle, MPI_STATUS_IGNORE);
   EXPECT_EQ(receiving.wait().count<long>(), 1);
   EXPECT_EQ(in, 40 + previous);
+}
+
+// Folds from the last rank down, so it rounds unlike any algorithm of the library's.
+Algorithm backward_sum(int ranks, std::size_t least_bytes) {
+  Algorithm sum({.name = "backward", .collective = Collective::kAllreduce, .ranks = ranks, .least_bytes = least_bytes});
+  const Chunks input = Chunks::input(0);
+  const Chunks output = Chunks::output(0);
+  for (int rank = 1; rank < ranks; ++rank) {
+    sum.rank(rank).send(input, 0).wait().receive(output, 0);
+    sum.rank(0).receive(Chunks::scratch(rank), rank);
+  }
+  sum.rank(0).wait();
+  for (int rank = ranks - 2; rank > 0; --rank) {
+    sum.rank(0).reduce(Chunks::scratch(rank), Chunks::scratch(rank + 1), Chunks::scratch(rank));
+  }
+  sum.rank(0).reduce(input, Chunks::scratch(1), output);
+  for (int rank = 1; rank < ranks; ++rank) sum.rank(0).send(output, rank);
+  return sum;
+}
+
+TEST_F(Cpp, ARegisteredAlgorithmServesEveryFormAndBothApis) {
+  if (ranks < 3) GTEST_SKIP();
+  const Algorithm algorithm = backward_sum(ranks, 16);
+  EXPECT_TRUE(algorithm.keeps_order());
+  algorithm.register_with(world);
+  // Only from the back do the two large terms cancel before they meet the 1.
+  const std::vector<double> mine(2, me == 0 ? 1 : me == 1 ? 1e30 : me == 2 ? -1e30 : 0);
+  const std::vector<double> ones(2, 1);
+  std::vector<double> sum(2);
+  world.allreduce(mine, sum);
+  EXPECT_EQ(std::exchange(sum, mine), ones);
+  world.start_allreduce(sum, sum).wait();
+  EXPECT_EQ(std::exchange(sum, mine), ones);
+  MPI_Request request;
+  MPI_Allreduce_init(mine.data(), sum.data(), 2, MPI_DOUBLE, MPI_SUM, world.native(), MPI_INFO_NULL, &request);
+  MPI_Start(&request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Request_free(&request);
+  EXPECT_EQ(sum, ones);
+  EXPECT_EQ(world.combine(mine[0]), 0) << "it is too short";
+}
+
+TEST_F(Cpp, AllRanksHearOfABadRegistration) {
+  if (ranks < 2) GTEST_SKIP();
+  EXPECT_TRUE(throws(MPI_ERR_NOT_SAME, "differ in the algorithm that they register",
+                     [&] { backward_sum(ranks, me == 1 ? 8 : 16).register_with(world); }));
+  EXPECT_TRUE(
+      throws(MPI_ERR_ARG, "but the communicator has", [&] { backward_sum(ranks + 1, 0).register_with(world); }));
+  Algorithm flawed = backward_sum(ranks, 0);
+  if (me == 0) flawed.rank(1).wait().send(Chunks::input(0), 0);
+  EXPECT_TRUE(throws(me == 0 ? MPI_ERR_ARG : MPI_ERR_NOT_SAME, me == 0 ? "step 5 of rank 1" : "and rank 0 differ",
+                     [&] { flawed.register_with(world); }));
+  EXPECT_TRUE(throws(MPI_ERR_IO, "cannot read", [] { Algorithm::load("/no/such/file"); }));
+  EXPECT_EQ(world.combine(1), ranks);
 }
 
 }  // namespace

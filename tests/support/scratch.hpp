@@ -36,7 +36,7 @@ class Scratch {
   }
 
  private:
-  std::string path_ = testing::TempDir() + "baton-XXXXXX";
+  std::string path_ = ::testing::TempDir() + "baton-XXXXXX";
 };
 
 }  // namespace baton::test

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
+#include "bench/collectives/command_line.hpp"
 #include "commands/info.hpp"
 #include "commands/status.hpp"
 #include "trace/command_line.hpp"
@@ -22,6 +23,8 @@ int main(int count, char** arguments) {
     baton.add_subcommand("explain-deadlock")->group("")->callback(baton::commands::explain_deadlock);
     baton::trace::add_commands(baton);
     baton::whatif::add_command(baton, count, arguments);
+    CLI::App& bench = *baton.add_subcommand("bench", "Measure this machine")->require_subcommand(1);
+    baton::bench::collectives::add_command(bench);
     baton.add_subcommand("info", "Print the settings, and which copy paths work here")
         ->callback(baton::commands::print_info);
     CLI11_PARSE(baton, count, arguments);

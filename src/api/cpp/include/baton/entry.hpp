@@ -1,8 +1,9 @@
-// The functions through which <baton/baton.hpp> enters the library. They are not for programs, and may change.
+// The functions through which the C++ API enters the library. They are not for programs, and may change.
 // Each returns MPI_SUCCESS or an MPI error code, and calls no error handler. Sizes are in bytes.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "../mpi.h"
 
@@ -66,6 +67,42 @@ struct Collective {
 // Gives room for a message, or returns false if one of that size is not wanted.
 using MakeRoom = bool (*)(void* state, std::size_t bytes, void** room);
 
+// A process's hold on a channel.
+struct Attachment;
+
+struct Blueprint {
+  std::size_t frame_bytes;
+  int frames;
+  const char* const* stages;
+  std::size_t stage_count;
+  bool drops_oldest;
+  bool huge_pages;
+};
+
+// A frame, with one reference to its attachment. That is null for none.
+struct Loan {
+  Attachment* attachment = nullptr;
+  int frame = 0;
+  std::byte* data = nullptr;
+  std::size_t capacity = 0;
+  std::size_t bytes = 0;
+  std::uint64_t tag = 0;
+  std::uint64_t number = 0;
+};
+
+struct Tally {
+  std::uint64_t waiting = 0;
+  std::uint64_t held = 0;
+  std::uint64_t dropped = 0;
+  std::uint64_t lost = 0;
+};
+
+struct Survey {
+  Tally tally;
+  std::uint64_t sent = 0;
+  bool ended = false;
+};
+
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -97,6 +134,25 @@ int baton_wait_all(MPI_Request* requests, std::size_t count);
 // `index` is `count` if none is pending.
 int baton_wait_any(MPI_Request* requests, std::size_t count, std::size_t* index, Envelope* envelope);
 int baton_cancel(MPI_Request request);
+
+// For <baton/algorithm.hpp>. The text is that of an algorithm's file.
+int baton_check_algorithm(const char* text, std::size_t length, bool* keeps_order);
+int baton_register_algorithm(MPI_Comm comm, const char* text, std::size_t length);
+
+// For <baton/channel.hpp>. Times are in nanoseconds, and stage 0 is the source. `blueprint` may be null.
+int baton_channel_open(const char* name, const Blueprint* blueprint, std::int64_t timeout, Attachment** result);
+void baton_channel_retain(Attachment* attachment);
+void baton_channel_release(Attachment* attachment);
+void baton_channel_poll(Attachment* attachment, std::int64_t time);
+int baton_channel_stage(Attachment* attachment, const char* name, int* stage);
+int baton_channel_route(Attachment* attachment, const char* const* stages, std::size_t count);
+int baton_channel_finish(Attachment* attachment);
+int baton_channel_receive(Attachment* attachment, MPI_Comm comm, int source, int tag, std::uint64_t* count);
+int baton_stage_send(Attachment* attachment, int stage, MPI_Comm comm, int destination, int tag, std::uint64_t* count);
+int baton_stage_take(Attachment* attachment, int stage, std::int64_t timeout, Loan* loan);
+int baton_stage_survey(Attachment* attachment, int stage, Survey* survey);
+int baton_frame_pass(Loan* loan);
+void baton_frame_release(const Loan* loan);
 }
 #pragma GCC visibility pop
 
