@@ -1,0 +1,1 @@
+baton_layer(channel)
