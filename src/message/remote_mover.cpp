@@ -3,6 +3,7 @@
 #include "datatype/device_array.hpp"
 #include "message/tracing.hpp"
 #include "os/settings.hpp"
+#include "transport/ofi/endpoint.hpp"
 #include "transport/shm/claim_pool.hpp"
 
 namespace baton::message {
@@ -13,7 +14,7 @@ using Direction = transport::ofi::Link::Direction;
 using State = Request::State;
 
 os::Counter bytes_read("network_bytes_read", "Bytes that this rank, as a late receiver, read by RDMA.");
-os::Counter bytes_written("network_bytes_written", "Bytes that this rank wrote by RDMA into buffers offered to it.");
+os::Counter bytes_written("network_bytes_written", "Bytes that this rank wrote by RDMA into its receivers' buffers.");
 
 template <class Body>
 bool holds(const transport::Packet& packet) {
@@ -67,8 +68,20 @@ bool RemoteMover::write(Request& send, RemoteBuffer destination) {
 
 bool RemoteMover::read(Request& receive) {
   Part& part = parts_.at(receive.index);
-  return part.source.address != 0 && receive.transfer.total != 0 &&
-         enrol(part, receive.transfer.total, Access::kNone) && start(part, Direction::kRead, part.source);
+  if (part.source.address == 0 || receive.transfer.total == 0) return false;
+  if (link_.endpoint().guards() != 0) return ask_for_write(part);
+  return enrol(part, receive.transfer.total, Access::kNone) && start(part, Direction::kRead, part.source);
+}
+
+// A lost packet of a read draws no NAK, so no switch could hasten its recovery.
+bool RemoteMover::ask_for_write(Part& part) {
+  const Request& receive = *part.request;
+  if (!enrol(part, receive.transfer.total, Access::kWrite)) return false;
+  const RemoteBuffer target = part.registration.remote();
+  const Destination destination{receive.transfer.total, target.address, receive.index, CopyMethod::kCached, target.key};
+  outbox_.post({kWriteTo, static_cast<std::int32_t>(receive.transfer.remote_request)},
+               std::as_bytes(std::span(&destination, 1)));
+  return true;
 }
 
 bool RemoteMover::start(Part& part, Direction direction, RemoteBuffer remote) {
@@ -137,6 +150,8 @@ bool RemoteMover::admits(const transport::Packet& packet) const {
       return holds<Offer>(packet) && read_body<Offer>(packet.payload).slot < transport::shm::kOfferSlots;
     case kAccept:
       return holds<Accept>(packet) && packet.header.context == 0 && is_announced(named);
+    case kWriteTo:
+      return holds<Destination>(packet) && is_announced(named);
     case kRevoked:
       return is_announced(named);
     case kReset:

@@ -10,7 +10,8 @@ namespace baton::message {
 
 // Moves the data of a rendezvous with one peer on the network, straight between the two buffers where both can be
 // registered. There is no claim to share, so the protocol names the mover: the sender writes into a buffer that was
-// offered, and the receiver reads into any other. Every call needs the peer's lock.
+// offered, and the receiver reads into any other, or has it written if the network loses packets. Every call needs the
+// peer's lock.
 class RemoteMover {
  public:
   using RemoteBuffer = transport::ofi::RemoteBuffer;
@@ -50,6 +51,7 @@ class RemoteMover {
 
   Part& add(Request& request, bool sending);
   bool enrol(Part& part, std::size_t bytes, transport::ofi::Access access);
+  bool ask_for_write(Part& part);
   bool start(Part& part, transport::ofi::Link::Direction direction, RemoteBuffer remote);
   [[nodiscard]] const Request* find(std::uint32_t index, bool sending, Request::State state) const;
   [[nodiscard]] bool has_room_for(std::uint32_t receive, std::uint64_t offset, std::uint64_t bytes) const;

@@ -123,6 +123,8 @@ void Sender::take(const transport::Packet& packet) {
       return begin(send_named(packet.header.tag),
                    {accept.capacity, packet.header.context, accept.receive, accept.method});
     }
+    case kWriteTo:
+      return begin(send_named(packet.header.tag), read_body<Destination>(packet.payload));
     case kRefusal: {
       const auto refusal = read_body<Refusal>(packet.payload);
       Transfer& transfer = send_named(refusal.send).transfer;

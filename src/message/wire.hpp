@@ -30,6 +30,7 @@ enum PacketType : std::uint8_t {
   kOffer,     // an Offer
   kWithdraw,  // the offer in the slot that the tag names was cancelled; on the network, asks that it be
   kAccept,    // an Accept
+  kWriteTo,   // on the network, in place of an Accept: the Destination of the send that the tag names
   kRefusal,   // a Refusal
   kRevoked,   // the envelope of the send that the tag names was dropped
   kThrottle,  // too many unexpected bytes are waiting: send envelopes only

@@ -24,6 +24,7 @@ struct Fact {
     kFile = 10,           // The caller has asked to read or write `bytes`; `request` if kHasRequest.
     kMove = 11,           // Timed: `bytes` of the message of `request` moved. Label, a Mover.
     kStorage = 12,        // Timed: the file system took or gave `bytes`.
+    kStall = 13,          // Timed: `peer` acknowledged nothing of what was sent to it by RDMA.
   };
   enum Flag : std::uint8_t {
     kHasRequest = 1,

@@ -62,6 +62,13 @@ class Page(TraceTest):
         self.assertIn("The bottleneck is computing", self.look(form.known_job(), note))
         self.assertIn("cut short", self.look(form.known_job()[:1], note))
 
+    def test_stalls_are_listed_only_if_there_are_any(self):
+        text = "return document.body.innerText;"
+        self.assertNotIn("Network stalls", self.look(form.known_job(), text))
+        shown = self.look(form.job_with_a_bad_cable(), text)
+        self.assertIn("rank 1 on node1 to rank 0 on node0\t2\t900 ms\t1.40 s", shown)
+        self.assertIn("100% is to or from node1", shown)
+
     def test_an_empty_trace(self):
         self.assertIn("No process joined", self.look([], "return document.body.innerText;"))
 

@@ -41,6 +41,27 @@ class Reading(TraceTest):
             self.write(form.trace_of(records_of(form.known_job(ahead))))
             self.check_known_job()
 
+    def test_stalls_are_summed_by_peer_and_point_to_a_node(self):
+        self.write(form.trace_of(records_of(form.job_with_a_bad_cable())))
+        stalls = self.report()["stalls"]
+        paths = [
+            (path["from"]["rank"], path["to"]["host"], path["count"], path["seconds"], path["longest_s"])
+            for path in stalls["paths"]
+        ]
+        self.assertEqual(paths, [(1, "node0", 2, 1.4, 0.9), (1, "node2", 1, 0.6, 0.6), (2, "node1", 1, 0.07, 0.07)])
+        self.assertEqual((stalls["suspect"], stalls["suspect_s"], stalls["seconds"]), ("node1", 2.07, 2.07))
+        text = self.baton("report", "job.trace").output
+        self.assertIn("1.40 s from rank 1 on node1 to rank 0 on node0 (2 stalls, up to 900 ms)", text)
+        self.assertIn("100% is to or from node1", text)
+
+    def test_stalls_between_just_two_nodes_blame_neither(self):
+        first, second = form.known_job()
+        self.write(form.trace_of(records_of([first, second])))
+        self.assertEqual(self.report()["stalls"], {"seconds": 0, "paths": []})
+        first.call("MPI_Wait", 40, 100, 700, form.fact(form.STALL, 1, length=500))
+        self.write(form.trace_of(records_of([first, second])))
+        self.assertEqual(list(self.report()["stalls"]), ["seconds", "paths"])
+
     def test_what_a_later_release_adds_is_skipped(self):
         first, second = form.known_job()
         second.operations = b"\x3f\x00\x01\x02" + second.operations

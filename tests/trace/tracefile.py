@@ -8,6 +8,7 @@ HEADER = b"\x89Baton trace\r\n\x01\x00"
 NODE, CLOCK, OFFSET, PROCESS, SITE, PLACE, GROUP, PEER, EVENTS, GAP, EXIT = range(1, 12)
 HELLO, WELCOME, REFUSAL, PING, PONG = range(64, 69)
 POST, SEND, RECEIVE, COMPLETE, PROBE, OFFER, COLLECTIVE, COLLECTIVE_DONE, ACCESS, FILE, MOVE, STORAGE = range(1, 13)
+STALL = 13
 HAS_REQUEST, DEVICE, RENDEZVOUS, OUTGOING, FAILED, NONBLOCKING, INCOMING, PERSISTENT = (1 << bit for bit in range(8))
 MILLISECOND = 1_000_000
 
@@ -117,3 +118,12 @@ def known_job(ahead=0):
     second.call("MPI_Wait", 22, 70, 71, fact(OFFER, 0, HAS_REQUEST), fact(RECEIVE, 0, HAS_REQUEST, **large))
     second.call("MPI_Barrier", 30, 80, 92, barrier)
     return first, second
+
+
+def job_with_a_bad_cable():
+    """Rank 1 stalls twice with rank 0 and once with rank 2, and rank 2 once with rank 1."""
+    ranks = [Rank(rank, 3) for rank in range(3)]
+    ranks[0].call("MPI_Barrier", 1, 0, 4000)
+    for turn, (rank, peer, length) in enumerate([(1, 0, 500), (1, 0, 900), (1, 2, 600), (2, 1, 70)]):
+        ranks[rank].call("MPI_Wait", 2, 1000 * turn, 1000 * turn + 950, fact(STALL, peer, length=length))
+    return ranks

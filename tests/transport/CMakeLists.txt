@@ -11,3 +11,5 @@ baton_mpi_runs(ordering_nodes job_test RANKS 3 LAUNCHER --fake-nodes 2 ARGUMENTS
 baton_mpi_runs(ordering_forced job_test RANKS 2 ENVIRONMENT BATON_TRANSPORT=ofi ARGUMENTS --gtest_filter=Ordering.*)
 baton_mpi_runs(gpu_test_nodes gpu_test RANKS 2 LAUNCHER --fake-nodes 2 ARGUMENTS --gtest_filter=Messages.*
   ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/double)
+
+baton_unit_test(loss_test loss_test.cpp)

@@ -32,7 +32,7 @@ struct End {
       channel.emplace(endpoint->link(1 - job.rank));
     } else {
       port.emplace(std::move(job.segment), 2, job.rank, doorbell);
-      channel.emplace(*port, 1 - job.rank);
+      channel.emplace(*port, transport::shm::Seat{1 - job.rank});
     }
   }
 

@@ -5,6 +5,7 @@
 #include "bench/collectives/command_line.hpp"
 #include "commands/info.hpp"
 #include "commands/status.hpp"
+#include "loss/command_line.hpp"
 #include "trace/command_line.hpp"
 #include "whatif/command_line.hpp"
 
@@ -25,6 +26,7 @@ int main(int count, char** arguments) {
     baton::whatif::add_command(baton, count, arguments);
     CLI::App& bench = *baton.add_subcommand("bench", "Measure this machine")->require_subcommand(1);
     baton::bench::collectives::add_command(bench);
+    baton::loss::add_command(baton);
     baton.add_subcommand("info", "Print the settings, and which copy paths work here")
         ->callback(baton::commands::print_info);
     CLI11_PARSE(baton, count, arguments);

@@ -13,6 +13,7 @@ constexpr std::size_t kMostKindsOfWait = 500'000;  // two sites and a process; l
 constexpr std::size_t kMostWaitsOnPath = 1'000'000;
 constexpr std::size_t kMostWindows = 100'000;
 constexpr std::size_t kMostMovesAhead = 1'000'000;
+constexpr std::size_t kMostPairsStalled = 500'000;
 
 // Until the site's facts say better.
 Activity guess_activity(std::string_view function) {
@@ -57,6 +58,7 @@ class Analyst final : private Joiner::Listener {
   void take_fact(const TracedCall& call, std::int32_t process, const TimedFact& fact, SiteTotals& site);
   void add_traffic(std::int32_t from, std::int32_t to, double bytes);
   void take_move(const TracedCall& call, std::int32_t partner, const TimedFact& fact);
+  void take_stall(std::int32_t process, std::int32_t peer, const TimedFact& fact);
   void judge_moves_before(Nanoseconds time);
   void judged(const Verdict& verdict) override;
   void delivered(const Delivery& delivery) override;
@@ -72,6 +74,7 @@ class Analyst final : private Joiner::Listener {
   std::priority_queue<Move> moves_;
   std::set<std::uint64_t> windows_;  // their contexts, where messages only carry out accesses that are counted already
   Table<Tally> waits_;
+  std::map<std::pair<std::int32_t, std::int32_t>, Stalls> stalls_;
   Longest<Verdict, &Verdict::waited> longest_waits_{kMostWaitsOnPath};
   Moment last_end_;
 };
@@ -158,6 +161,8 @@ void Analyst::take_fact(const TracedCall& call, std::int32_t process, const Time
       return;
     case Fact::kMove:
       return take_move(call, partner(), fact);
+    case Fact::kStall:
+      return take_stall(process, partner(), fact);
     case Fact::kStorage:
       result_.in_storage += static_cast<double>(fact.end - fact.begin);
       return;
@@ -184,6 +189,15 @@ void Analyst::take_move(const TracedCall& call, std::int32_t partner, const Time
   if (inside != 0 && partner != kNone && moves_.size() < kMostMovesAhead) {
     moves_.push({inside_from + inside / 2, static_cast<double>(inside), partner});
   }
+}
+
+void Analyst::take_stall(std::int32_t process, std::int32_t peer, const TimedFact& fact) {
+  if (peer == kNone || (stalls_.size() == kMostPairsStalled && !stalls_.contains({process, peer}))) return;
+  Stalls& stalls = stalls_.try_emplace({process, peer}, Stalls{process, peer}).first->second;
+  const auto length = static_cast<double>(fact.end - fact.begin);
+  ++stalls.count;
+  stalls.time += length;
+  stalls.longest = std::max(stalls.longest, length);
 }
 
 void Analyst::judge_moves_before(Nanoseconds time) {
@@ -272,6 +286,8 @@ Analysis Analyst::finish() {
   result_.span = last_end_.time;
   sum_processes();
   sum_waits();
+  for (const auto& [pair, stalls] : stalls_) result_.stalls.push_back(stalls);
+  std::ranges::stable_sort(result_.stalls, std::greater(), &Stalls::time);
   find_critical_path();
   return std::move(result_);
 }

@@ -55,13 +55,23 @@ struct Traffic {
   std::vector<double> messages;
 };
 
+// The times that one process heard no acknowledgement from another over RDMA.
+struct Stalls {
+  std::int32_t process;
+  std::int32_t peer;
+  std::uint64_t count = 0;
+  double time = 0;
+  double longest = 0;
+};
+
 struct Analysis {
   std::uint64_t calls = 0;
   Nanoseconds span = 0;
   double thread_time = 0;  // the sum of each thread's span
   std::vector<SiteTotals> sites;
   std::vector<ProcessTotals> processes;
-  std::vector<Waits> waits;  // longest first
+  std::vector<Waits> waits;    // longest first
+  std::vector<Stalls> stalls;  // likewise
   Traffic traffic;
 
   std::uint64_t messages = 0;  // the program's own

@@ -137,6 +137,22 @@ std::vector<PathPart> sum_path(const Catalog& catalog, const Analysis& analysis)
   return parts;
 }
 
+// A bad cable stalls its node's traffic with every other, in both directions. Between just two, either may be at fault.
+Suspect find_suspect(const Findings& findings) {
+  const Catalog& catalog = findings.catalog;
+  std::vector<double> times(catalog.nodes.size());
+  for (const Stalls& stalls : findings.analysis.stalls) {
+    const std::int32_t from = catalog.processes[stalls.process].node;
+    const std::int32_t to = catalog.processes[stalls.peer].node;
+    times[from] += stalls.time;
+    if (to != from) times[to] += stalls.time;
+  }
+  const auto most = std::ranges::max_element(times);
+  const auto rivals = std::ranges::count_if(times, [&](double time) { return time > 0.75 * *most; });
+  if (rivals != 1 || *most < 0.75 * findings.stalled) return {};
+  return {static_cast<std::int32_t>(most - times.begin()), *most};
+}
+
 }  // namespace
 
 Findings::Findings(const Catalog& trace, const Analysis& found)
@@ -156,6 +172,8 @@ Findings::Findings(const Catalog& trace, const Analysis& found)
     in_all_calls += analysis.sites[index].time;
   }
   std::ranges::stable_sort(sites, std::greater(), [&](std::int32_t site) { return analysis.sites[site].time; });
+  for (const Stalls& stalls : analysis.stalls) stalled += stalls.time;
+  suspect = find_suspect(*this);
   advice = advise(*this);
   warnings = warn(*this);
 }

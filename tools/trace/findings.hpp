@@ -28,11 +28,20 @@ struct PathPart {
   double time;
 };
 
+// The node that is at one end of most of the stalled time, where it stands out from the others.
+struct Suspect {
+  std::int32_t node = kNone;
+  double time = 0;
+};
+
 struct Findings {
   Findings(const Catalog& trace, const Analysis& found);
 
   // "MPI_Recv at halo.c:42"
   [[nodiscard]] std::string call_at(std::int32_t site) const;
+  [[nodiscard]] const std::string& host_of(std::int32_t process) const {
+    return catalog.nodes[catalog.processes[process].node].host;
+  }
   [[nodiscard]] double waited(Delay delay) const;
 
   const Catalog& catalog;
@@ -41,6 +50,8 @@ struct Findings {
   double in_all_calls = 0;          // of every thread
   std::vector<std::int32_t> sites;  // that have calls, with the most time first
   Balance balance;
+  double stalled = 0;
+  Suspect suspect;
   std::vector<PathPart> path;         // longest first
   std::vector<Advice> advice;         // at most three, with the most valuable first
   std::vector<std::string> warnings;  // about what the trace lacks

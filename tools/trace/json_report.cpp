@@ -7,7 +7,7 @@
 namespace baton::trace {
 namespace {
 
-constexpr std::size_t kMostListed = 1000;  // of the waits of each kind, and of the parts of the critical path
+constexpr std::size_t kMostListed = 1000;  // of the waits of each kind, the stalls, and the parts of the critical path
 
 double seconds(double nanoseconds) { return nanoseconds / 1e9; }
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
@@ -80,6 +80,26 @@ Json path_of(const Findings& findings) {
   return Json::object().add("exact", findings.analysis.path_is_exact).add("parts", parts);
 }
 
+Json stalls_of(const Findings& findings) {
+  const auto end_at = [&](std::int32_t process) {
+    Json end = Json::object();
+    return add_rank(end, findings.catalog.processes[process]).add("host", findings.host_of(process));
+  };
+  const std::vector<Stalls>& all = findings.analysis.stalls;
+  Json paths = Json::array();
+  for (const Stalls& stalls : std::span(all).first(std::min(kMostListed, all.size()))) {
+    Json path = Json::object();
+    path.add("from", end_at(stalls.process)).add("to", end_at(stalls.peer)).add("count", stalls.count);
+    paths.add(path.add("seconds", seconds(stalls.time)).add("longest_s", seconds(stalls.longest)));
+  }
+  Json json = Json::object();
+  json.add("seconds", seconds(findings.stalled)).add("paths", paths);
+  if (const Suspect& suspect = findings.suspect; suspect.node != kNone) {
+    json.add("suspect", findings.catalog.nodes[suspect.node].host).add("suspect_s", seconds(suspect.time));
+  }
+  return json;
+}
+
 Json imbalance_of(const Findings& findings) {
   const Balance& balance = findings.balance;
   Json json = Json::object();
@@ -130,6 +150,7 @@ std::string json_report(const Findings& findings, std::uint64_t file_size) {
                           .add("share", ratio(analysis.overlapped, analysis.moving)));
   json.add("speculation", Json::object().add("offers", analysis.offers).add("hits", analysis.offers_used));
   json.add("files", Json::object().add("bytes", analysis.file_bytes).add("storage_s", seconds(analysis.in_storage)));
+  json.add("stalls", stalls_of(findings));
   json.add("critical_path", path_of(findings)).add("advice", advice).add("ranks", ranks_of(findings));
   return json.text();
 }

@@ -32,6 +32,13 @@ void write_names(const Catalog& catalog, OutputFile& file) {
   }
 }
 
+// Null for the kinds that have no length.
+const char* name_of_timed(Fact::Kind kind) {
+  if (kind == Fact::kMove) return "data moves";
+  if (kind == Fact::kStorage) return "file system";
+  return kind == Fact::kStall ? "network stall" : nullptr;
+}
+
 }  // namespace
 
 void export_perfetto(Reader& reader, const std::string& path, Nanoseconds from, Nanoseconds to) {
@@ -64,11 +71,11 @@ void export_perfetto(Reader& reader, const std::string& path, Nanoseconds from, 
                         sends ? R"("s")" : R"("f","bp":"e")", where,
                         sends ? begin : microseconds(std::max(call->begin, call->end - 1)), sends ? process : other,
                         sends ? other : process, fact.sequence);
-      } else if (fact.kind == Fact::kMove || fact.kind == Fact::kStorage) {
+      } else if (const char* name = name_of_timed(fact.kind)) {
         const Nanoseconds start = std::max(fact.begin, call->site == kNone ? Nanoseconds{0} : call->begin);
         inner += fmt::format(",\n{{\"ph\":\"X\",{},\"ts\":{},\"dur\":{},\"name\":\"{}\",\"args\":{{\"bytes\":{}}}}}",
-                             where, microseconds(start), microseconds(std::max<Nanoseconds>(fact.end - start, 0)),
-                             fact.kind == Fact::kMove ? "data moves" : "file system", fact.bytes);
+                             where, microseconds(start), microseconds(std::max<Nanoseconds>(fact.end - start, 0)), name,
+                             fact.bytes);
       }
     }
     if (call->site != kNone) {

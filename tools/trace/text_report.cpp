@@ -11,10 +11,7 @@ namespace {
 
 constexpr std::size_t kSitesShown = 6;
 constexpr std::size_t kWaitsShown = 2;  // of each kind
-
-std::string counted(std::size_t count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
+constexpr std::size_t kStallsShown = 3;
 
 std::string row(std::string_view label, std::string_view text) { return fmt::format("{:<16}{}\n", label, text); }
 
@@ -54,6 +51,25 @@ std::string wait_rows(const Findings& findings, Delay delay, std::string_view la
                             rank, share_text(waits.culprits_time, waits.time)));
   }
   return shown == 0 ? row(label, "none") : text;
+}
+
+std::string stall_rows(const Findings& findings) {
+  const std::vector<Stalls>& all = findings.analysis.stalls;
+  if (all.empty()) return {};
+  const auto place = [&](std::int32_t process) {
+    return fmt::format("rank {} on {}", findings.catalog.processes[process].name(), findings.host_of(process));
+  };
+  std::string text = row("Network stalls", fmt::format("{} look like retransmission timeouts, on {}",
+                                                       time_text(findings.stalled), counted(all.size(), "path")));
+  for (const Stalls& stalls : std::span(all).first(std::min(kStallsShown, all.size()))) {
+    text += row("", fmt::format("{} from {} to {} ({}, up to {})", time_text(stalls.time), place(stalls.process),
+                                place(stalls.peer), counted(stalls.count, "stall"), time_text(stalls.longest)));
+  }
+  if (const Suspect& suspect = findings.suspect; suspect.node != kNone) {
+    text += row("", fmt::format("{} is to or from {}: check its cable and port",
+                                share_text(suspect.time, findings.stalled), findings.catalog.nodes[suspect.node].host));
+  }
+  return text;
 }
 
 std::string summary_rows(const Findings& findings) {
@@ -101,6 +117,7 @@ std::string text_report(const Findings& findings, const std::string& name, std::
   text += wait_rows(findings, Delay::kLateSender, "Late senders");
   text += wait_rows(findings, Delay::kLateReceiver, "Late receivers");
   text += wait_rows(findings, Delay::kLateMember, "Late arrivals");
+  text += stall_rows(findings);
   text += summary_rows(findings);
   text += findings.advice.empty() ? "\nNothing in the use of MPI stands out as worth changing.\n"
                                   : "\nMost worth changing\n";

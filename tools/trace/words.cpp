@@ -59,6 +59,10 @@ std::string json_string(std::string_view text) {
 std::string time_text(double nanoseconds) { return scaled(nanoseconds, 1000, {" ns", " us", " ms", " s"}); }
 std::string bytes_text(double bytes) { return scaled(bytes, 1024, {" B", " KiB", " MiB", " GiB", " TiB"}); }
 std::string count_text(double count) { return scaled(count, 1000, {"", " k", " M", " G"}); }
+std::string counted(std::size_t count, const char* noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string share_text(double part, double whole) { return fmt::format("{:.0f}%", whole > 0 ? 100 * part / whole : 0); }
 
 }  // namespace baton::trace

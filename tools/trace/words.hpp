@@ -15,6 +15,8 @@ std::string json_string(std::string_view text);
 std::string time_text(double nanoseconds);
 std::string bytes_text(double bytes);
 std::string count_text(double count);
+// "1 rank", "2 ranks"
+std::string counted(std::size_t count, const char* noun);
 // "12%"; "0%" if the whole is nothing.
 std::string share_text(double part, double whole);
 

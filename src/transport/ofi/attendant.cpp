@@ -110,7 +110,8 @@ void Attendant::run() {
     if (read(alarm_.get(), &rings, sizeof rings) > 0) nap_ = kShortestNap;
     if (stopping_.load()) return;
     const os::Nanoseconds now = os::now();
-    const os::Nanoseconds limit = std::max<os::Nanoseconds>(endpoint_.check_peers(now) - now, 0);
+    const os::Nanoseconds due = std::min(endpoint_.check_peers(now), endpoint_.check_for_loss(now));
+    const os::Nanoseconds limit = std::max<os::Nanoseconds>(due - now, 0);
     if (present_.exchange(false, std::memory_order_relaxed) || owner_.is_waiting()) {
       stand_by(limit);
     } else {

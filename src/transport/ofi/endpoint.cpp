@@ -63,6 +63,7 @@ Endpoint::Endpoint(const bootstrap::Job& job, Attendant::Owner owner)
   fabric_.device().copy(card_.device.data(), card_.device.size() - 1);
   gethostname(card_.host.data(), card_.host.size() - 1);
   if (report.on()) std::fprintf(stderr, "baton: %s\n", describe(rank_, card_).c_str());
+  watch_for_loss(job);
   post_receives();
   exchange_->publish(std::as_bytes(std::span(&card_, 1)));
 }
@@ -217,6 +218,7 @@ void Endpoint::complete(const Completion& completion) {
     return take_frame(frame);
   }
   Link& link = *links_[operation->peer];
+  note_completed(operation->peer);
   if (completion.error != 0) link.break_off(fabric_.error_text(completion.error));
   if (operation->kind == Operation::Kind::kSend) {
     link.frame_sent(static_cast<FrameBuffer&>(*operation));

@@ -11,8 +11,11 @@
 #include "bootstrap/job.hpp"
 #include "os/clock.hpp"
 #include "os/descriptor.hpp"
+#include "transport/ofi/adapter.hpp"
 #include "transport/ofi/attendant.hpp"
+#include "transport/ofi/guard_policy.hpp"
 #include "transport/ofi/link.hpp"
+#include "transport/ofi/stall_watch.hpp"
 
 namespace baton::transport::ofi {
 
@@ -64,6 +67,9 @@ class Endpoint {
   bool leave(os::Nanoseconds waited);
   void come_back();
 
+  // How many guards follow each link's last message: none unless the network loses packets.
+  [[nodiscard]] int guards() const { return guards_.load(std::memory_order_relaxed); }
+
   static void count_dropped();
 
  private:
@@ -71,12 +77,24 @@ class Endpoint {
   friend class Link;
   friend class Registration;
 
+  // Of an endpoint on InfiniBand or RoCE.
+  struct Loss {
+    Adapter adapter;
+    GuardPolicy policy;
+    StallWatch stalls;
+    std::uint64_t operations = 0;  // that the policy has not been told of
+    os::Nanoseconds next_reading = 0;
+    os::Nanoseconds next_look = 0;
+  };
+  void watch_for_loss(const bootstrap::Job& job);
+
   // For the attendant, which calls them without the mutex.
   Polled poll_quietly();
   bool push_held();
   bool needs_attention();
-  // Returns when it is next due.
+  // These two return when they are next due.
   os::Nanoseconds check_peers(os::Nanoseconds now);
+  os::Nanoseconds check_for_loss(os::Nanoseconds now);
 
   const Link* next_to_visit();
   Card card_of(int rank);
@@ -97,6 +115,10 @@ class Endpoint {
   void visit_later(Link& link);
   void look_again_by(os::Nanoseconds time);
   void note_broken(Link& link);
+
+  [[nodiscard]] bool wants_completions() const;
+  void note_submitted(int peer);
+  void note_completed(int peer);
 
   int rank_;
   std::shared_ptr<bootstrap::Exchange> exchange_;
@@ -124,6 +146,9 @@ class Endpoint {
   os::Nanoseconds timeout_;  // 0 for none
   os::Nanoseconds next_beat_ = 0;
   std::deque<std::pair<Link*, os::Nanoseconds>> broken_;  // each with the time at which it ends the job
+
+  std::optional<Loss> loss_;
+  std::atomic<int> guards_{0};  // the policy's
 
   Attendant attendant_;
 };

@@ -162,6 +162,11 @@ int Fabric::inject(Address peer, std::span<const std::byte> from) {
   return outcome(fi_inject(objects_->endpoint.get(), from.data(), from.size(), peer));
 }
 
+int Fabric::write_nothing(Address peer) {
+  const std::byte nothing{};
+  return outcome(fi_inject_write(objects_->endpoint.get(), &nothing, 0, peer, 0, 0));
+}
+
 int Fabric::read(Address peer, RemoteBuffer from, std::size_t offset, std::span<std::byte> to, void* descriptor,
                  Operation& operation) {
   return outcome(fi_read(objects_->endpoint.get(), to.data(), to.size(), descriptor, peer,

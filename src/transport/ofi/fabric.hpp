@@ -71,12 +71,14 @@ class Fabric {
 
   Registered register_memory(memory::Region region, Access access);
 
-  // These five return 0, kAgain, or an error.
+  // These six return 0, kAgain, or an error.
   static constexpr int kAgain = -1;
   int receive(std::span<std::byte> to, void* descriptor, Operation& operation);
   int send(Address peer, std::span<const std::byte> from, void* descriptor, Operation& operation);
   // Takes a copy of at most largest_injected() bytes, and has no completion.
   int inject(Address peer, std::span<const std::byte> from);
+  // Writes no bytes, to no address, and has no completion. Only verbs allows it; there it takes the peer's queue pair.
+  int write_nothing(Address peer);
   // `offset` counts from the start of the remote buffer. A write completes once the peer's processor can see it.
   int read(Address peer, RemoteBuffer from, std::size_t offset, std::span<std::byte> to, void* descriptor,
            Operation& operation);

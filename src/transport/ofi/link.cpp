@@ -21,6 +21,7 @@ constexpr std::uint32_t kMostReordered = 1 << 14;
 
 os::Counter frames("network_frames", "Messages given to libfabric, each with any number of packets.");
 os::Counter packets("network_packets", "Packets sent over the network.");
+os::Counter guards("network_guards", "Zero-byte writes that followed a last message on a network that loses packets.");
 
 }  // namespace
 
@@ -121,6 +122,7 @@ bool Link::push() {
     if (const int refusal = is_due(copy) ? submit(copy) : Fabric::kAgain) result = refusal;
     in_flight += copy.piece;
   }
+  if (result == 0 && guards_owed_ != 0 && fault_.empty()) result = send_guards();
   if (result > 0) break_off(endpoint_.fabric_.error_text(result));
   for (; !fault_.empty() && !outgoing_.empty(); outgoing_.pop_front()) endpoint_.frames_.give_back(*outgoing_.front());
   return result == Fabric::kAgain;
@@ -137,7 +139,8 @@ int Link::submit(FrameBuffer& frame) {
   std::memcpy(frame.data, &header, sizeof header);
   Fabric& fabric = endpoint_.fabric_;
   // A process that is about to exit must know that its last frames have left.
-  const bool inject = frame.size <= fabric.largest_injected() && frame.flags <= FrameHeader::kUrgent;
+  const bool inject =
+      frame.size <= fabric.largest_injected() && frame.flags <= FrameHeader::kUrgent && !endpoint_.wants_completions();
   const int result = inject ? fabric.inject(address_, {frame.data, frame.size})
                             : fabric.send(address_, {frame.data, frame.size}, frame.descriptor, frame);
   if (result != 0) return result;
@@ -145,12 +148,34 @@ int Link::submit(FrameBuffer& frame) {
     endpoint_.frames_.give_back(frame);
   } else {
     ++frames_in_flight_;
+    endpoint_.note_submitted(peer_);
   }
+  guards_owed_ = endpoint_.guards();
   ++frames_sent_;
   consumed_reported_ = consumed_;
   spoke_ = true;
   frames.add();
   return 0;
+}
+
+// A peer that may have exited gets one try.
+int Link::send_guards() {
+  GuardPolicy& policy = endpoint_.loss_->policy;
+  for (const os::Nanoseconds now = os::now(); guards_owed_ != 0; --guards_owed_) {
+    if (!policy.affords_one(now)) return Fabric::kAgain;
+    const int result = endpoint_.fabric_.write_nothing(address_);
+    if (result != 0 && watched()) return result;
+    if (result != 0) continue;
+    policy.spend_one(now);
+    guards.add();
+  }
+  return 0;
+}
+
+void Link::guard_again() {
+  if (frames_sent_ == 0 || !watched() || endpoint_.guards() == 0) return;
+  guards_owed_ = endpoint_.guards();
+  push_now();
 }
 
 void Link::frame_sent(FrameBuffer& frame) {
@@ -180,8 +205,11 @@ int Link::submit(Copy& copy) {
   const int result = copy.direction == Direction::kRead
                          ? fabric.read(address_, copy.remote, copy.moved, piece, copy.descriptor, copy)
                          : fabric.write(address_, copy.remote, copy.moved, piece, copy.descriptor, copy);
-  if (result == 0) copy.piece = piece.size();
-  return result;
+  if (result != 0) return result;
+  copy.piece = piece.size();
+  endpoint_.note_submitted(peer_);
+  guards_owed_ = endpoint_.guards();
+  return 0;
 }
 
 void Link::piece_copied(Copy& copy) {

@@ -119,6 +119,8 @@ class Link {
   bool is_due(const Operation& operation);
   int submit(FrameBuffer& frame);
   int submit(Copy& copy);
+  int send_guards();
+  void guard_again();
   void frame_sent(FrameBuffer& frame);
   void piece_copied(Copy& copy);
   void frame_arrived(Arrived frame);
@@ -158,6 +160,7 @@ class Link {
   std::uint32_t peer_consumed_ = 0;
   std::uint64_t burst_ = 0;  // the endpoint's burst that `sent_in_burst_` counts in
   std::uint32_t sent_in_burst_ = 0;
+  int guards_owed_ = 0;  // to the last frame or piece, once nothing else is left to follow it
 
   std::deque<Arrived> inbox_;
   std::map<std::uint32_t, Arrived> early_;  // by number
