@@ -6,12 +6,10 @@ placement that all libraries were seen in most often: n where the two cores shar
 """
 
 import argparse
-import statistics
-import sys
-from collections import defaultdict
 from pathlib import Path
 
 from peers import libraries
+from placed import Result, compare, summary
 
 NAMES = ["barrier", "bcast", "gather", "gatherv", "scatter", "scatterv", "allgather", "allgatherv", "alltoall"]
 NAMES += ["alltoallv", "alltoallw", "reduce", "allreduce", "reduce_scatter", "reduce_scatter_block", "scan", "exscan"]
@@ -20,22 +18,12 @@ FORMS = {"blocking": "", "nonblocking": "i", "persistent": "p"}
 SIZES = {"8 B": 8, "4 KiB": 4 << 10, "256 KiB": 256 << 10, "4 MiB": 4 << 20}
 MARKS = {"near": " n", "far": " f", "any": ""}
 
-# Microseconds by placement, and then by library.
-Samples = dict[str, dict[str, list[float]]]
+
+def cell(result: Result) -> str:
+    return f"{result.own:.{2 if result.own < 100 else 0}f} ({result.ratio:.1f}{MARKS[result.placement]})"
 
 
-def compare(samples: Samples, entrants: int) -> tuple[float, float, str] | None:
-    """Baton's time, the ratio and the placement."""
-    complete = [place for place in MARKS if len(samples[place]) == entrants]
-    if not complete:
-        return None
-    place = max(complete, key=lambda each: min(map(len, samples[each].values())))
-    medians = {library: statistics.median(times) for library, times in samples[place].items()}
-    own = medians.pop("Baton")
-    return own, min(medians.values()) / own, place
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("baton", type=Path)
     parser.add_argument("names", nargs="*", default=NAMES, help="collectives, or 'exposed'; by default, all")
@@ -49,26 +37,14 @@ def main() -> int:
     everyone = libraries(Path(__file__).with_suffix(".cpp"), options.baton, options.ranks)
     if options.form == "persistent":  # it crashes in some of them
         everyone = [library for library in everyone if library.name != "Intel MPI"]
-    samples: dict[str, Samples] = {case: defaultdict(lambda: defaultdict(list)) for case in cases}
-    for library in everyone * options.rounds:
-        done = library.run(options.ranks, cases, seconds=10 + 2 * len(cases))
-        if done.returncode != 0:
-            sys.exit(f"{library.name} ended with status {done.returncode}: {done.stderr.strip()[-400:]}")
-        for case, time, place in (line.split() for line in done.stdout.splitlines() if line.split(" ")[0] in samples):
-            samples[case][place][library.name].append(float(time))
+    results = compare(everyone, options.ranks, cases, options.rounds)
 
-    results = {case: result for case in cases if (result := compare(samples[case], len(everyone)))}
     print("| Collective |", " | ".join(SIZES), "|\n|---|" + "--:|" * len(SIZES))
     for name in names:
         row = (results.get(f"{name}:{size}") for size in SIZES.values())
-        cells = (
-            f"{cell[0]:.{2 if cell[0] < 100 else 0}f} ({cell[1]:.1f}{MARKS[cell[2]]})" if cell else "" for cell in row
-        )
-        print(f"| {name} |", " | ".join(cells), "|")
-    ratios = [ratio for _, ratio, _ in results.values()] or [0.0]
-    print(f"\n{len(results)} of {len(cases)} compared: median {statistics.median(ratios):.2f}, least {min(ratios):.2f}")
-    return 0
+        print(f"| {name} |", " | ".join(cell(each[0]) if each else "" for each in row), "|")
+    print("\n" + summary(results))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

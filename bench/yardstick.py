@@ -6,7 +6,6 @@ Groups of cases and their targets are in targets.txt. Exits with 1 if Baton miss
 """
 
 import argparse
-import statistics
 import sys
 import time
 from collections import defaultdict
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peers import Library, libraries
+from placed import Result, compare, output_of, results_of
 
 HERE = Path(__file__).resolve().parent
 
@@ -43,41 +43,33 @@ def cases_named(words: list[str]) -> list[Case]:
     return [Case.parse(member) for word in words or groups for member in known.get(word, [word])]
 
 
-def run(library: Library, ranks: int, names: list[str]) -> list[tuple[str, float, str]]:
-    """Rows of case, microseconds and placement. With no names, it times an empty job."""
-    start = time.perf_counter()
-    done = library.run(ranks, names, seconds=10 + 2 * len(names))
-    elapsed = time.perf_counter() - start
-    if done.returncode != 0:
-        sys.exit(f"{library.name} ended with status {done.returncode}: {done.stderr.strip()[-400:]}")
-    rows = (line.split() for line in done.stdout.splitlines() if line.split(" ")[0] in names)
-    return [(name, float(us), place) for name, us, place in rows] if names else [("startup", 1e6 * elapsed, "any")]
+def time_startup(everyone: list[Library], ranks: int, rounds: int) -> list[Result]:
+    times: dict[str, list[float]] = defaultdict(list)
+    for library in everyone * rounds:
+        start = time.perf_counter()
+        output_of(library, ranks, [])
+        times[library.name].append(1e6 * (time.perf_counter() - start))
+    return results_of({"any": times}, len(everyone))
 
 
 def report(baton: Path, cases: list[Case], rounds: int) -> int:
     """Prints the rows of cases that have one number of ranks, and returns how many targets they miss."""
-    ranks, names = cases[0].ranks, [case.name for case in cases]
-    timed = [name for name in names if name != "startup"]
-    jobs: list[list[str]] = [[]] * (timed != names) + [timed] * bool(timed)
+    ranks, timed = cases[0].ranks, [case.name for case in cases if case.name != "startup"]
     everyone = libraries(HERE / "yardstick.cpp", baton, ranks)
-    samples: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for job in jobs * rounds:
-        for library in everyone:
-            for name, us, place in run(library, ranks, job):
-                samples[name, place][library.name].append(us)
+    results = compare(everyone, ranks, timed, rounds) if timed else {}
+    if len(timed) != len(cases):
+        results["startup"] = time_startup(everyone, ranks, rounds)
 
     missed = 0
     for case in cases:
-        places = [place for place in ("near", "far", "any") if len(samples[case.name, place]) == len(everyone)]
-        missed += not places
-        for place in places:
-            medians = {library: statistics.median(us) for library, us in samples[case.name, place].items()}
-            own = medians.pop("Baton")
-            peer = min(medians, key=medians.__getitem__)
-            ratio, target = medians[peer] / max(own, 1e-4), case.far_target if place == "far" else case.near_target
-            missed += ratio < target
-            cells = f"{place} | {peer} | {medians[peer]:.3f} | {own:.3f} | {ratio:.2f} | {target:g}"
-            print(f"| {case.name} | {ranks} | {cells}{', missed' * (ratio < target)} |")
+        missed += not results[case.name]
+        for result in results[case.name]:
+            target = case.far_target if result.placement == "far" else case.near_target
+            missed += result.ratio < target
+            cells = (
+                f"{result.placement} | {result.peer} | {result.peer_time:.3f} | {result.own:.3f} | {result.ratio:.2f}"
+            )
+            print(f"| {case.name} | {ranks} | {cells} | {target:g}{', missed' * (result.ratio < target)} |")
     return missed
 
 
