@@ -89,8 +89,11 @@ class Bench {
   }
 
   void bridge() {
-    constexpr int kFrames = 100;
-    const baton::Channel channel(name() + std::to_string(world_.rank()), {.frame_bytes = kLarge, .stages = {"out"}});
+    constexpr int kFrames = 300;
+    std::vector<std::byte> buffer(kLarge);
+    const double sent = time_of(10, [&] { first_ ? world_.send(buffer, 1) : void(world_.receive(buffer, 0)); });
+    const baton::Channel channel(name() + std::to_string(world_.rank()),
+                                 {.frame_bytes = kLarge, .frames = 2, .stages = {"out"}});
     if (!first_) channel.set_route({});
     const std::jthread producer([&] {
       for (int i = 0; first_ && i < kFrames; ++i) channel.acquire().value().pass();
@@ -99,8 +102,6 @@ class Bench {
     const double start = MPI_Wtime();
     first_ ? channel.stage("out").send_to(world_, 1) : channel.receive_from(world_, 0);
     const double bridged = (MPI_Wtime() - start) * 1e6 / kFrames;
-    std::vector<std::byte> buffer(kLarge);
-    const double sent = time_of(10, [&] { first_ ? world_.send(buffer, 1) : void(world_.receive(buffer, 0)); });
     compare("microseconds for 8 MiB: bridge, messages", bridged, sent);
   }
 

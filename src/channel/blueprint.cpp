@@ -47,7 +47,10 @@ Route Blueprint::route_through(std::span<const char* const> stage_names) const {
     fail(Cause::kArgument, "the route has {} stops, but may have {}", stage_names.size(), kMostStages);
   }
   Route route = 0;
-  for (auto name = stage_names.rbegin(); name != stage_names.rend(); ++name) route = route << 4 | stage_named(*name);
+  for (int shift = 0; const char* name : stage_names) {
+    route |= static_cast<Route>(stage_named(name)) << shift;
+    shift += 4;
+  }
   return route;
 }
 

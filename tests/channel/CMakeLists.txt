@@ -4,4 +4,6 @@ baton_mpi_runs(channel_test_bridges channel_test RANKS 2 ARGUMENTS --gtest_filte
 baton_mpi_runs(channel_test_nodes channel_test RANKS 2 LAUNCHER --fake-nodes 2 ARGUMENTS --gtest_filter=Bridges.*)
 baton_mpi_runs(channel_test_threads channel_test RANKS 1 ARGUMENTS --gtest_filter=Channels.*)
 baton_threads_test(channel_test_threads.1 channel_test)
-baton_python_test(test_detector)
+if(NOT BATON_SANITIZE)
+  baton_python_test(test_examples)
+endif()

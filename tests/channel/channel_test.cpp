@@ -170,6 +170,7 @@ TEST_F(Channels, EveryFrameArrivesOnceOrIsCountedAsDropped) {
     std::atomic<std::uint64_t> tags = 0;
     {
       std::vector<std::jthread> threads;
+      threads.reserve(6);
       for (int i = 0; i < 4; ++i) {
         threads.emplace_back([&, i] { seen[i] = relay(channel.stage(i < 2 ? "a" : "b"), kForever); });
       }
@@ -259,6 +260,9 @@ TEST_F(Channels, HugePagesServeOrSayWhatToChange) {
     EXPECT_NE(maps.str().find(" ht "), std::string::npos);
   } catch (const Error& error) {
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "huge pages", error.what());
+    int free_pages = 0;
+    std::ifstream("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages") >> free_pages;
+    EXPECT_LT(free_pages, 2);
   }
 }
 
