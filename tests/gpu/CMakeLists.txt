@@ -1,5 +1,5 @@
 # build/tests/double/libcuda.so.1
-add_library(cuda_double SHARED double/driver.cpp double/memory.cpp)
+add_library(cuda_double SHARED double/driver.cpp double/memory.cpp double/streams.cpp)
 target_include_directories(cuda_double PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(cuda_double PRIVATE -O1)
 set(double_folder ${PROJECT_BINARY_DIR}/tests/double)

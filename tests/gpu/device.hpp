@@ -49,6 +49,34 @@ inline std::size_t free_device_memory() {
   return free;
 }
 
+inline void* new_stream(bool blocking = false) {
+  void* stream = nullptr;
+  cuda("cuStreamCreateWithPriority", &stream, blocking ? 0U : 1U, 0);
+  return stream;
+}
+
+// What `calls` put on a stream, captured in the mode that forbids the most.
+class Graph {
+ public:
+  template <class Calls>
+  Graph(void* stream, Calls calls) {
+    void* graph = nullptr;
+    cuda("cuStreamBeginCapture_v2", stream, 0);
+    calls();
+    cuda("cuStreamEndCapture", stream, &graph);
+    cuda("cuGraphInstantiateWithFlags", &executable_, graph, std::uint64_t{0});
+    cuda("cuGraphDestroy", graph);
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() { try_cuda("cuGraphExecDestroy", executable_); }  // NOLINT(bugprone-exception-escape): as for Array
+
+  void launch(void* stream) const { cuda("cuGraphLaunch", executable_, stream); }
+
+ private:
+  void* executable_ = nullptr;
+};
+
 // Different for each seed, with no short period.
 inline Bytes pattern(std::size_t size, std::uint32_t seed) {
   Bytes bytes(size);

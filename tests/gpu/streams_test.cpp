@@ -11,7 +11,7 @@ class Streams : public testing::Test {
  protected:
   void SetUp() override {
     use_gpu();
-    cuda("cuStreamCreateWithPriority", &cuda_stream, 1U, 0);
+    cuda_stream = new_stream();
     MPI_Info info = MPI_INFO_NULL;
     MPI_Info_create(&info);
     MPI_Info_set(info, "type", "cudaStream_t");
@@ -111,6 +111,25 @@ TEST_F(Streams, AllreducesFollowEachOther) {
   MPIX_Allreduce_enqueue(MPI_IN_PLACE, out.data(), 1000, MPI_INT, MPI_SUM, comm);
   synchronize();
   EXPECT_TRUE(same(out.read(), bytes_of(std::vector<int>(1000, size() * size() * (size() + 1) / 2))));
+}
+
+TEST_F(Streams, GraphRepeatsItsCallsWithNewData) {
+  const Array mine(Bytes(kSize, 0));
+  const Array theirs(Bytes(kSize, 0));
+  const Graph graph(cuda_stream, [&] {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPIX_Irecv_enqueue(theirs.data(), kSize, MPI_BYTE, previous, 0, comm, &request);
+    MPIX_Send_enqueue(mine.data(), kSize, MPI_BYTE, next, 0, comm);
+    MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE);
+    MPIX_Allreduce_enqueue(MPI_IN_PLACE, mine.data(), kSize, MPI_BYTE, MPI_BXOR, comm);
+  });
+  for (int launch = 0; launch < 3; ++launch) {
+    mine.write(Bytes(kSize, 1 << (rank() + launch)));
+    graph.launch(cuda_stream);
+    synchronize();
+    EXPECT_TRUE(same(theirs.read(), Bytes(kSize, 1 << (previous + launch))));
+    EXPECT_TRUE(same(mine.read(), Bytes(kSize, ((1 << size()) - 1) << launch)));
+  }
 }
 
 TEST_F(Streams, FailureIsReportedByTheNextCall) {

@@ -8,6 +8,7 @@
 #include "api/mpi/transfer.hpp"
 #include "communicator/construction.hpp"
 #include "datatype/device_array.hpp"
+#include "memory/cuda/copy.hpp"
 #include "memory/cuda/ordered_work.hpp"
 
 namespace baton::mpi {
@@ -15,7 +16,7 @@ namespace {
 
 namespace cuda = memory::cuda;
 using datatype::Buffer;
-using enum cuda::OrderedWork::Stream;
+using Batch = cuda::OrderedWork::Batch;
 
 int query_cuda_support() { return memory::devices_enabled() ? 1 : 0; }
 int query_other_support() { return 0; }
@@ -33,14 +34,17 @@ class Stream final : public os::Counted {
  public:
   // Null unless it stands for a CUDA stream.
   std::unique_ptr<cuda::OrderedWork> work;
+  cuda::StreamHandle cuda_stream = nullptr;
   MPIX_Stream handle = MPIX_STREAM_NULL;
+
+  [[nodiscard]] Batch batch() const { return {*work, cuda_stream}; }
 
   // Runs `task` when the CUDA stream gets here. If it fails and errors are not fatal, the next call on this stream
   // reports that: the program's handler may not run on the stream's thread.
   template <class Task>
-  void add(cuda::OrderedWork::Stream stream, const char* call, const Comm& comm, Task task) {
+  void start(Batch& batch, const char* call, const Comm& comm, Task task) {
     const os::Ref<Errhandler> handler = comm.errhandler();
-    work->add(stream, [this, call, fatal = !handler || handler->fatal(), task] {
+    batch.start([this, call, fatal = !handler || handler->fatal(), task] {
       try {
         task();
       } catch (const std::exception& error) {
@@ -98,7 +102,10 @@ void stream_create(const Info* info, MPIX_Stream& handle) {
   const auto stream = os::make_ref<Stream>();
   if (const std::optional<std::string> type = info != nullptr ? info->get("type") : std::nullopt) {
     if (*type != "cudaStream_t") reject(MPI_ERR_INFO_VALUE, "the info key type is '{}', not cudaStream_t", *type);
-    stream->work = std::make_unique<cuda::OrderedWork>(parse_stream(info->get("value").value_or("")));
+    stream->cuda_stream = parse_stream(info->get("value").value_or(""));
+    cuda::ContextHandle context = nullptr;
+    cuda::check(cuda::driver().stream_context(stream->cuda_stream, &context), "finding the context of the CUDA stream");
+    stream->work = std::make_unique<cuda::OrderedWork>(cuda::Context::of(context));
   }
   handle = stream->handle = from_bits<MPIX_Stream>(kFirstStream + streams.add(*stream));
 }
@@ -107,9 +114,9 @@ void stream_create(const Info* info, MPIX_Stream& handle) {
 void stream_free(MPIX_Stream& handle) {
   const os::Ref<Stream> stream(find_stream(handle));
   if (!stream) reject(MPI_ERR_ARG, "stream is MPIX_STREAM_NULL");
-  stream->work = nullptr;
   streams.remove(bits_of(handle) - kFirstStream);
   handle = stream->handle = MPIX_STREAM_NULL;
+  if (const auto work = std::move(stream->work)) work->finish();
   stream->throw_earlier_failure();
 }
 
@@ -151,42 +158,54 @@ Stream& stream_of(const Comm& comm) {
 // buffer that is only written is copied out, since a message may fill just a part of it.
 class Staged {
  public:
-  Staged(Stream& stream, const Buffer& buffer) : program_(buffer), layout_(buffer.layout) {
+  Staged(Batch& batch, const Buffer& buffer) : program_(buffer), layout_(buffer.layout) {
     if (buffer.kind == memory::Kind::kHost || buffer.bytes == 0) return;
+    cuda::Context& context = batch.context();
+    const cuda::Current current(context);
     device_ = datatype::device_array(buffer);
-    copy_ = stream.work->copy_out(*device_, buffer.bytes);
+    if (device_->context != &context) fail(Cause::kBuffer, "the buffer is not in the CUDA context of the stream");
+    copy_ = std::make_shared<cuda::Block>(context.pinned().take(buffer.bytes));
+    enqueue_copy(batch, cuda::Cursor::at(copy_->data()), {device_->view});
   }
 
   [[nodiscard]] Buffer on_host() const {
-    return device_ ? datatype::host_bytes(copy_.data(), program_.bytes) : program_;
+    return device_ ? datatype::host_bytes(copy_->data(), program_.bytes) : program_;
   }
-  void copy_back_on(Stream& stream) const {
-    if (device_) stream.work->copy_in(copy_, *device_, program_.bytes);
+  void copy_back_in(Batch& batch) const {
+    if (device_) enqueue_copy(batch, {device_->view}, cuda::Cursor::at(copy_->data()));
   }
   void copy_back_now() const {
     if (device_) datatype::copy(on_host(), program_, program_.bytes);
   }
 
  private:
+  void enqueue_copy(Batch& batch, const cuda::Cursor& to, const cuda::Cursor& from) const {
+    batch.keep(copy_);
+    batch.keep(device_->tree);
+    const cuda::Current current(batch.context());
+    cuda::enqueue_copy(batch.context(), batch.stream(), to, from, program_.bytes);
+  }
+
   Buffer program_;
   datatype::LayoutRef layout_;
   std::optional<cuda::Array> device_;
-  cuda::Block copy_;
+  std::shared_ptr<cuda::Block> copy_;
 };
 
 // A send or receive that the stream starts. Either the stream or the program may wait for it.
 class Enqueued final : public Operation {
  public:
-  Enqueued(RequestUse use, const Buffer& buffer, int rank, int tag, Comm& comm)
-      : Operation(&comm), use_(use), rank_(rank), tag_(tag), staged_(stream_of(comm), buffer) {}
+  Enqueued(Batch& batch, RequestUse use, const Buffer& buffer, int rank, int tag, Comm& comm)
+      : Operation(&comm), use_(use), rank_(rank), tag_(tag), staged_(batch, buffer) {}
   ~Enqueued() override {
     if (transfer_ != nullptr) engine().release(transfer_);
   }
 
   [[nodiscard]] Comm& comm() const { return static_cast<Comm&>(*scope()); }
 
-  // These two run on the stream's thread.
+  // These two run on the stream's thread, and again at each launch of a graph.
   void begin() {
+    if (transfer_ != nullptr) engine().release(std::exchange(transfer_, nullptr));
     if (rank_ != MPI_PROC_NULL) {
       transfer_ = use_ == kForSend ? engine().start_send(send_label(rank_, tag_, comm()), staged_.on_host())
                                    : engine().start_receive(receive_label(rank_, tag_, comm()), staged_.on_host());
@@ -199,15 +218,17 @@ class Enqueued final : public Operation {
     conclude(status);
   }
 
-  void copy_back_on(Stream& stream) const {
-    if (use_ == kForReceive) staged_.copy_back_on(stream);
+  void copy_back_in(Batch& batch) const {
+    if (use_ == kForReceive) staged_.copy_back_in(batch);
   }
 
   void enqueue_wait(MPI_Status* status) {
     Stream& stream = stream_of(comm());
-    stream.add(kWaits, "MPIX_Wait_enqueue", comm(), [self = os::Ref(this), status] { self->await(status); });
+    Batch batch = stream.batch();
+    stream.start(batch, "MPIX_Wait_enqueue", comm(), [self = os::Ref(this), status] { self->await(status); });
     awaited_ = true;
-    copy_back_on(stream);
+    batch.await();
+    copy_back_in(batch);
   }
 
   message::Request* start() override { return nullptr; }
@@ -238,36 +259,41 @@ class Enqueued final : public Operation {
   bool awaited_ = false;
 };
 
-void enqueue_whole(const char* call, const os::Ref<Enqueued>& transfer, MPI_Status* status) {
-  Stream& stream = static_cast<Stream&>(*transfer->comm().stream);
-  stream.add(kWaits, call, transfer->comm(), [transfer, status] {
+void enqueue_whole(const char* call, RequestUse use, const Buffer& buffer, int rank, int tag, Comm& comm,
+                   MPI_Status* status) {
+  Stream& stream = stream_of(comm);
+  Batch batch = stream.batch();
+  const auto transfer = os::make_ref<Enqueued>(batch, use, buffer, rank, tag, comm);
+  stream.start(batch, call, comm, [transfer, status] {
     transfer->begin();
     transfer->await(status);
   });
-  transfer->copy_back_on(stream);
+  batch.await();
+  transfer->copy_back_in(batch);
 }
 
-MPI_Request enqueue_start(const char* call, const os::Ref<Enqueued>& transfer) {
-  static_cast<Stream&>(*transfer->comm().stream).add(kGoesOn, call, transfer->comm(), [transfer] {
-    transfer->begin();
-  });
+MPI_Request enqueue_start(const char* call, RequestUse use, const Buffer& buffer, int rank, int tag, Comm& comm) {
+  Stream& stream = stream_of(comm);
+  Batch batch = stream.batch();
+  const auto transfer = os::make_ref<Enqueued>(batch, use, buffer, rank, tag, comm);
+  stream.start(batch, call, comm, [transfer] { transfer->begin(); });
   return nonblocking(transfer);
 }
 
 void send_enqueue(const Buffer& buffer, int destination, int tag, Comm& comm) {
-  enqueue_whole("MPIX_Send_enqueue", os::make_ref<Enqueued>(kForSend, buffer, destination, tag, comm), nullptr);
+  enqueue_whole("MPIX_Send_enqueue", kForSend, buffer, destination, tag, comm, nullptr);
 }
 
 void receive_enqueue(const Buffer& buffer, int source, int tag, Comm& comm, MPI_Status* status) {
-  enqueue_whole("MPIX_Recv_enqueue", os::make_ref<Enqueued>(kForReceive, buffer, source, tag, comm), status);
+  enqueue_whole("MPIX_Recv_enqueue", kForReceive, buffer, source, tag, comm, status);
 }
 
 void isend_enqueue(const Buffer& buffer, int destination, int tag, Comm& comm, MPI_Request& request) {
-  request = enqueue_start("MPIX_Isend_enqueue", os::make_ref<Enqueued>(kForSend, buffer, destination, tag, comm));
+  request = enqueue_start("MPIX_Isend_enqueue", kForSend, buffer, destination, tag, comm);
 }
 
 void ireceive_enqueue(const Buffer& buffer, int source, int tag, Comm& comm, MPI_Request& request) {
-  request = enqueue_start("MPIX_Irecv_enqueue", os::make_ref<Enqueued>(kForReceive, buffer, source, tag, comm));
+  request = enqueue_start("MPIX_Irecv_enqueue", kForReceive, buffer, source, tag, comm);
 }
 
 void wait_enqueue(MPI_Request& request, MPI_Status* status) {
@@ -290,10 +316,11 @@ void allreduce_enqueue(const void* in, void* out, MPI_Count count, const Datatyp
     std::optional<Staged> in;
   };
   Stream& stream = stream_of(comm);
+  Batch batch = stream.batch();
   const auto arguments = std::make_shared<Arguments>(
-      Arguments{os::Ref(&comm), Reducer(op, type), Staged(stream, type.buffer(out, count)), std::nullopt});
-  if (in != MPI_IN_PLACE) arguments->in.emplace(stream, type.buffer(in, count));
-  stream.add(kWaits, "MPIX_Allreduce_enqueue", comm, [arguments] {
+      Arguments{os::Ref(&comm), Reducer(op, type), Staged(batch, type.buffer(out, count)), std::nullopt});
+  if (in != MPI_IN_PLACE) arguments->in.emplace(batch, type.buffer(in, count));
+  stream.start(batch, "MPIX_Allreduce_enqueue", comm, [arguments] {
     collective::run(arguments->comm->team(), {.name = "MPIX_Allreduce_enqueue",
                                               .pattern = collective::Pattern::kAllreduce,
                                               .in_place = !arguments->in,
@@ -301,7 +328,8 @@ void allreduce_enqueue(const void* in, void* out, MPI_Count count, const Datatyp
                                               .out = arguments->out.on_host(),
                                               .reduction = &arguments->reducer.reduction()});
   });
-  arguments->out.copy_back_on(stream);
+  batch.await();
+  arguments->out.copy_back_in(batch);
 }
 
 }  // namespace

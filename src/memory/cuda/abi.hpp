@@ -16,6 +16,8 @@ enum class Result : int {
   kInvalidContext = 201,
   kNotReady = 600,
   kIllegalAddress = 700,
+  kPeerAccessAlreadyEnabled = 704,
+  kNotPermitted = 800,
   kNotSupported = 801,
 };
 
@@ -24,6 +26,8 @@ using StreamHandle = struct OpaqueStream*;
 using EventHandle = struct OpaqueEvent*;
 using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
+using GraphHandle = struct OpaqueGraph*;
+using UserObjectHandle = struct OpaqueUserObject*;
 
 using Uuid = std::array<char, 16>;
 using IpcHandle = std::array<char, 64>;
@@ -41,6 +45,9 @@ enum class Attribute : int {
 };
 
 enum class MemoryType : unsigned { kUnknown = 0, kHost = 1, kDevice = 2, kUnified = 4 };
+
+enum class CaptureState : int { kNone = 0, kActive = 1, kInvalidated = 2 };
+enum class CaptureMode : int { kGlobal = 0, kThreadLocal = 1, kRelaxed = 2 };
 
 struct Copy2d {
   struct Side {
@@ -61,6 +68,9 @@ struct Copy2d {
 
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr unsigned kEventOutsideGraph = 1;  // a captured record or wait becomes a node, and not an edge
+inline constexpr unsigned kDestructorIsUnordered = 1;
+inline constexpr unsigned kMoveReferenceToGraph = 1;
 inline constexpr unsigned kPinnedForAllContexts = 1 | 2;  // portable, and mapped for kernels
 inline constexpr unsigned kEnablePeerAccess = 1;
 inline constexpr unsigned kWaitUntilAtLeast = 0;

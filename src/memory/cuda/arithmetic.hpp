@@ -1,6 +1,8 @@
 // Which reductions the GPU does, and in which types. Compiled for the GPU as well.
 #pragma once
 
+#include <array>
+
 #include "memory/reduce_scalar.hpp"
 
 namespace baton::memory::cuda {
@@ -13,6 +15,68 @@ struct ReduceJob {
   std::uint64_t bytes;
   Operator op;
   Element element;
+};
+
+// The argument of the kernel baton_scale.
+struct ScaleJob {
+  std::byte* out;
+  const std::byte* in;
+  std::uint64_t bytes;
+  Element element;
+  int divisor = 0;                            // of integers. With 0, the job multiplies instead.
+  const std::byte* factor_address = nullptr;  // of one element; with null, that is `factor`
+  alignas(8) std::array<std::byte, 8> factor{};
+};
+
+template <class Number>
+constexpr Number scaled(Number number, Number factor, int divisor) {
+  if constexpr (std::is_integral_v<Number>) {
+    using Unsigned = std::make_unsigned_t<Number>;
+    if (divisor != 0) return static_cast<Number>(number / static_cast<decltype(+number)>(divisor));
+    return static_cast<Number>(combine<Operator::kProduct, Unsigned>(number, factor));
+  } else {
+    return combine<Operator::kProduct>(number, factor);
+  }
+}
+
+// Calls visitor.visit<Number>() if the element is an integer or a real number of up to 64 bits.
+template <class Visitor>
+constexpr bool visit_number(Element element, Visitor visitor) {
+  using enum Element;
+  switch (element) {
+      // clang-format off
+    case kInt8: return visitor.template visit<std::int8_t>(), true;
+    case kInt16: return visitor.template visit<std::int16_t>(), true;
+    case kInt32: return visitor.template visit<std::int32_t>(), true;
+    case kInt64: return visitor.template visit<std::int64_t>(), true;
+    case kUint8: return visitor.template visit<std::uint8_t>(), true;
+    case kUint16: return visitor.template visit<std::uint16_t>(), true;
+    case kUint32: return visitor.template visit<std::uint32_t>(), true;
+    case kUint64: return visitor.template visit<std::uint64_t>(), true;
+    case kHalf: return visitor.template visit<Half>(), true;
+    case kBfloat16: return visitor.template visit<Bfloat16>(), true;
+    case kFloat: return visitor.template visit<float>(), true;
+    case kDouble: return visitor.template visit<double>(), true;
+    default: return false;
+      // clang-format on
+  }
+}
+
+// Does a job on host memory.
+struct ScaleOnHost {
+  template <class Number>
+  void visit() const {
+    Number factor{};
+    std::memcpy(&factor, job.factor_address != nullptr ? job.factor_address : job.factor.data(), sizeof factor);
+    for (std::uint64_t at = 0; at < job.bytes; at += sizeof(Number)) {
+      Number number{};
+      std::memcpy(&number, job.in + at, sizeof number);
+      number = scaled(number, factor, job.divisor);
+      std::memcpy(job.out + at, &number, sizeof number);
+    }
+  }
+
+  ScaleJob job;
 };
 
 namespace detail {

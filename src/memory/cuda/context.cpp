@@ -3,6 +3,7 @@
 #include <map>
 
 #include "memory/cuda/image.hpp"
+#include "os/error.hpp"
 #include "os/settings.hpp"
 
 namespace baton::memory::cuda {
@@ -15,6 +16,7 @@ struct Registry {
   std::mutex mutex;
   std::map<std::uint64_t, Context*> by_id;
   std::map<int, ContextHandle> primaries;
+  std::vector<std::shared_ptr<const void>> put_off;
 };
 
 Registry& registry() {
@@ -26,9 +28,8 @@ Registry& registry() {
 
 Context::Context(ContextHandle handle, std::uint64_t id) : handle_(handle), id_(id) {
   const Current current(*this);
-  int device = 0;
-  check(driver().context_device(&device), "identifying the GPU");
-  check(driver().device_uuid(&gpu_, device), "identifying the GPU");
+  check(driver().context_device(&device_), "identifying the GPU");
+  check(driver().device_uuid(&gpu_, device_), "identifying the GPU");
   for (StreamHandle* stream : {&foreground_, &background_}) {
     check(driver().create_stream(stream, kStreamNonBlocking, kHighestPriority), "creating a CUDA stream");
   }
@@ -44,10 +45,18 @@ Context& Context::of(ContextHandle handle) {
 }
 
 Context& Context::of(const Allocation& allocation) {
-  if (allocation.context != nullptr) return of(allocation.context);
+  return allocation.context != nullptr ? of(allocation.context) : of_device(allocation.device);
+}
+
+Context& Context::of_device(int device) {
   std::unique_lock guard(registry().mutex);
-  ContextHandle& primary = registry().primaries[allocation.device];
-  if (primary == nullptr) check(driver().retain_primary_context(&primary, allocation.device), "opening the GPU");
+  ContextHandle& primary = registry().primaries[device];
+  if (primary == nullptr) {
+    int count = 0;
+    check(open_driver().device_count(&count), "counting the GPUs");
+    if (device < 0 || device >= count) fail(Cause::kArgument, "there is no GPU {}: CUDA sees {}", device, count);
+    check(driver().retain_primary_context(&primary, device), "opening the GPU");
+  }
   ContextHandle handle = primary;
   guard.unlock();
   return of(handle);
@@ -76,7 +85,8 @@ const Kernels* Context::kernels() {
     Kernels found;
     if (driver().load_module(&module, kernel_image()) == Result::kSuccess &&
         driver().find_function(&found.copy, module, "baton_copy") == Result::kSuccess &&
-        driver().find_function(&found.reduce, module, "baton_reduce") == Result::kSuccess) {
+        driver().find_function(&found.reduce, module, "baton_reduce") == Result::kSuccess &&
+        driver().find_function(&found.scale, module, "baton_scale") == Result::kSuccess) {
       kernels_ = found;
     }
   });
@@ -93,7 +103,16 @@ Event::Event(Context& context, StreamHandle stream) : Event() {
     }
   }
   if (handle_ == nullptr) check(driver().create_event(&handle_, kEventWithoutTiming), "creating a CUDA event");
-  check(driver().record_event(handle_, stream), "recording a CUDA event");
+  record(stream);
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes what the handle stands for
+void Event::record(StreamHandle stream, unsigned flags) {
+  check(driver().record_event(handle_, stream, flags), "recording a CUDA event");
+}
+
+void Event::precede(StreamHandle stream, unsigned flags) const {
+  check(driver().wait_for_event(stream, handle_, flags), "making a CUDA stream wait for another");
 }
 
 Event::~Event() {
@@ -112,6 +131,13 @@ bool Event::reached() const {
 
 void Event::wait() const {
   if (handle_ != nullptr) check(driver().synchronize_event(handle_), "copying device memory");
+}
+
+void HeldStream::drop_when_none(std::shared_ptr<const void> owner) {
+  std::vector<std::shared_ptr<const void>> dropped;  // after the lock has gone
+  const std::lock_guard guard(registry().mutex);
+  registry().put_off.push_back(std::move(owner));
+  if (!any()) dropped.swap(registry().put_off);
 }
 
 }  // namespace baton::memory::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -14,6 +15,7 @@ namespace baton::memory::cuda {
 struct Kernels {
   FunctionHandle copy = nullptr;
   FunctionHandle reduce = nullptr;
+  FunctionHandle scale = nullptr;
 };
 
 // Found by the driver's id, which a context that was reset does not keep. Never destroyed: the driver frees all that
@@ -22,10 +24,13 @@ class Context {
  public:
   static Context& of(ContextHandle handle);
   static Context& of(const Allocation& allocation);
+  // The one that the CUDA runtime uses. It loads the driver if the program has not.
+  static Context& of_device(int device);
   // The calling thread's, or null if it has none or there is no driver.
   static Context* current();
 
   [[nodiscard]] ContextHandle handle() const { return handle_; }
+  [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] const Uuid& gpu() const { return gpu_; }
   // False once the program has destroyed or reset it.
   [[nodiscard]] bool alive() const;
@@ -47,6 +52,7 @@ class Context {
 
   ContextHandle handle_;
   std::uint64_t id_;
+  int device_ = 0;
   Uuid gpu_{};
   StreamHandle foreground_ = nullptr;
   StreamHandle background_ = nullptr;
@@ -58,18 +64,24 @@ class Context {
   std::vector<EventHandle> idle_events_;  // as many as were ever in use at once
 };
 
-// Makes a context the calling thread's for a scope.
+// Makes a context the calling thread's for a scope. While any thread captures a graph, the driver forbids allocating
+// and waiting, in case the graph was meant to hold them. Baton's own are no part of a graph, so this lifts the ban.
 class Current {
  public:
   explicit Current(const Context& context) {
     check(driver().push_context(context.handle()), "entering a CUDA context");
+    find_driver()->exchange_capture_mode(&mode_);
   }
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
   ~Current() {
+    find_driver()->exchange_capture_mode(&mode_);
     ContextHandle left = nullptr;
     find_driver()->pop_context(&left);
   }
+
+ private:
+  CaptureMode mode_ = CaptureMode::kRelaxed;
 };
 
 // The point that a stream had been filled to. Made with the context current.
@@ -84,6 +96,11 @@ class Event {
     return *this;
   }
   ~Event();
+
+  // Moves it to the end of a stream. Only an Event that was made from a stream has these two.
+  void record(StreamHandle stream, unsigned flags = 0);
+  // Has a stream wait for it. The Event may then be moved or destroyed.
+  void precede(StreamHandle stream, unsigned flags = 0) const;
 
   // Both throw if the work before it failed. An empty Event has been reached.
   [[nodiscard]] bool reached() const;
@@ -104,6 +121,8 @@ class HeldStream {
   ~HeldStream() { --count; }
 
   static bool any() { return count != 0; }
+  // Drops `owner` now if there is none, and otherwise in the first later call that finds none.
+  static void drop_when_none(std::shared_ptr<const void> owner);
 
  private:
   static inline std::atomic<std::size_t> count{0};

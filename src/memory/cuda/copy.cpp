@@ -76,9 +76,10 @@ void make_copies_synchronous(Context& context, const Allocation& allocation) {
   constexpr os::Nanoseconds kLongestWait = 10 * os::kMillisecond;
   const Current current(context);
   const unsigned on = 1;
-  int capturing = 0;
+  CaptureState capture{};
   if (driver().set_pointer_attribute(&on, Attribute::kSynchronousCopies, allocation.start) != Result::kSuccess ||
-      HeldStream::any() || driver().stream_capture_state(nullptr, &capturing) != Result::kSuccess) {
+      HeldStream::any() ||
+      driver().capture_of(nullptr, &capture, nullptr, nullptr, nullptr, nullptr) != Result::kSuccess) {
     return;
   }
   const os::Nanoseconds deadline = os::now() + kLongestWait;

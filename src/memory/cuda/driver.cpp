@@ -34,6 +34,14 @@ const Driver& driver() {
   return *found;
 }
 
+const Driver& open_driver() {
+  if (find_driver() == nullptr && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
+    fail(Cause::kDevice, "cannot load the CUDA driver: {}", static_cast<const char*>(dlerror()));
+  }
+  check(driver().initialise(0), "initialising CUDA");
+  return driver();
+}
+
 void fail_in_driver(Result result, std::string_view action) {
   if (result == Result::kOutOfMemory) fail(Cause::kNoMemory, "{}: the GPU is out of memory", action);
   const char* text = nullptr;

@@ -1,4 +1,4 @@
-// The CUDA driver, if the program has loaded it. Baton never loads or initialises it.
+// The CUDA driver. MPI calls use it only if the program has loaded it.
 #pragma once
 
 #include <string_view>
@@ -27,6 +27,7 @@ class Driver {
   // A function that this driver is too old to have, or null.
   [[nodiscard]] const char* missing() const { return missing_; }
 
+  Result (*initialise)(unsigned) = find("cuInit");
   Result (*error_text)(Result, const char**) = find("cuGetErrorString");
   Result (*pointer_attributes)(unsigned, const Attribute*, void**, const void*) = find("cuPointerGetAttributes");
   Result (*set_pointer_attribute)(const void*, Attribute, const void*) = find("cuPointerSetAttribute");
@@ -36,7 +37,8 @@ class Driver {
   Result (*pop_context)(ContextHandle*) = find("cuCtxPopCurrent_v2");
   Result (*context_id)(ContextHandle, std::uint64_t*) = find("cuCtxGetId");
   Result (*context_device)(int*) = find("cuCtxGetDevice");
-  Result (*synchronize_context)() = find("cuCtxSynchronize");
+  Result (*enable_peer_access)(ContextHandle, unsigned) = find("cuCtxEnablePeerAccess");
+  Result (*device_count)(int*) = find("cuDeviceGetCount");
   Result (*retain_primary_context)(ContextHandle*, int) = find("cuDevicePrimaryCtxRetain");
   Result (*device_uuid)(Uuid*, int) = find("cuDeviceGetUuid_v2");
 
@@ -53,13 +55,21 @@ class Driver {
 
   Result (*create_stream)(StreamHandle*, unsigned, int) = find("cuStreamCreateWithPriority");
   Result (*stream_context)(StreamHandle, ContextHandle*) = find("cuStreamGetCtx");
-  Result (*stream_capture_state)(StreamHandle, int*) = find("cuStreamIsCapturing");
   Result (*query_stream)(StreamHandle) = find("cuStreamQuery");
   Result (*synchronize_stream)(StreamHandle) = find("cuStreamSynchronize");
   Result (*create_event)(EventHandle*, unsigned) = find("cuEventCreate");
-  Result (*record_event)(EventHandle, StreamHandle) = find("cuEventRecord");
+  Result (*record_event)(EventHandle, StreamHandle, unsigned) = find("cuEventRecordWithFlags");
+  Result (*wait_for_event)(StreamHandle, EventHandle, unsigned) = find("cuStreamWaitEvent");
   Result (*query_event)(EventHandle) = find("cuEventQuery");
   Result (*synchronize_event)(EventHandle) = find("cuEventSynchronize");
+
+  Result (*capture_of)(StreamHandle, CaptureState*, std::uint64_t*, GraphHandle*, void*,
+                       void*) = find("cuStreamGetCaptureInfo_v2");
+  Result (*exchange_capture_mode)(CaptureMode*) = find("cuThreadExchangeStreamCaptureMode");
+  Result (*create_user_object)(UserObjectHandle*, void*, void (*)(void*), unsigned,
+                               unsigned) = find("cuUserObjectCreate");
+  Result (*release_user_object)(UserObjectHandle, unsigned) = find("cuUserObjectRelease");
+  Result (*give_to_graph)(GraphHandle, UserObjectHandle, unsigned, unsigned) = find("cuGraphRetainUserObject");
 
   Result (*copy)(void*, const void*, std::size_t, StreamHandle) = find("cuMemcpyAsync");
   Result (*copy_2d)(const Copy2d*, StreamHandle) = find("cuMemcpy2DAsync_v2");
@@ -78,6 +88,9 @@ const Driver* find_driver();
 
 // Throws if there is none, or if it is too old.
 const Driver& driver();
+
+// Loads and initialises it, for interfaces that are of no use without a GPU.
+const Driver& open_driver();
 
 [[noreturn, gnu::cold]] void fail_in_driver(Result result, std::string_view action);
 

@@ -1,4 +1,4 @@
-// Both kernels take any grid: threads stride over the work.
+// The kernels take any grid: threads stride over the work.
 #include <cuda.h>
 
 #include "memory/cuda/abi.hpp"
@@ -30,6 +30,13 @@ static_assert(same(kStreamNonBlocking, CU_STREAM_NON_BLOCKING) && same(kEventWit
               same(kPinnedForAllContexts, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP) &&
               same(kEnablePeerAccess, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) &&
               same(kWaitUntilAtLeast, CU_STREAM_WAIT_VALUE_GEQ));
+static_assert(same(Result::kPeerAccessAlreadyEnabled, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) &&
+              same(CaptureState::kActive, CU_STREAM_CAPTURE_STATUS_ACTIVE) &&
+              same(CaptureState::kInvalidated, CU_STREAM_CAPTURE_STATUS_INVALIDATED) &&
+              same(CaptureMode::kRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED) &&
+              same(kEventOutsideGraph, CU_EVENT_RECORD_EXTERNAL) && same(kEventOutsideGraph, CU_EVENT_WAIT_EXTERNAL) &&
+              same(kDestructorIsUnordered, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) &&
+              same(kMoveReferenceToGraph, CU_GRAPH_USER_OBJECT_MOVE));
 static_assert(sizeof(IpcHandle) == sizeof(CUipcMemHandle) && sizeof(Uuid) == sizeof(CUuuid));
 static_assert(sizeof(Copy2d) == sizeof(CUDA_MEMCPY2D) && offsetof(Copy2d, to) == offsetof(CUDA_MEMCPY2D, dstXInBytes) &&
               offsetof(Copy2d::Side, address) == offsetof(CUDA_MEMCPY2D, srcDevice) &&
@@ -81,6 +88,35 @@ struct Reducer {
   const ReduceJob& job;
 };
 
+struct Scaler {
+  template <class Number, std::size_t kLanes>
+  __device__ std::uint64_t sweep(std::uint64_t start) const {
+    using Lanes = Vector<Number, kLanes>;
+    const std::byte* address = job.factor_address != nullptr ? job.factor_address : job.factor.data();
+    const Number factor = *reinterpret_cast<const Number*>(address);
+    const std::uint64_t end = job.bytes - job.bytes % sizeof(Lanes);
+#pragma unroll 1
+    for (auto at = start + thread_index() * sizeof(Lanes); at < end; at += thread_count() * sizeof(Lanes)) {
+      Lanes numbers = *reinterpret_cast<const Lanes*>(job.in + at);
+      for (Number& number : numbers.lanes) number = scaled(number, factor, job.divisor);
+      *reinterpret_cast<Lanes*>(job.out + at) = numbers;
+    }
+    return end;
+  }
+
+  template <class Number>
+  __device__ void visit() const {
+    std::uint64_t done = 0;
+    if constexpr (!std::is_integral_v<Number>) {
+      const auto bits = reinterpret_cast<std::uintptr_t>(job.out) | reinterpret_cast<std::uintptr_t>(job.in);
+      if (bits % 16 == 0) done = sweep<Number, 16 / sizeof(Number)>(0);
+    }
+    sweep<Number, 1>(done);
+  }
+
+  const ScaleJob& job;
+};
+
 }  // namespace
 
 extern "C" __global__ void baton_copy(const __grid_constant__ CopyJob job) {
@@ -102,5 +138,7 @@ extern "C" __global__ void baton_copy(const __grid_constant__ CopyJob job) {
 extern "C" __global__ void baton_reduce(const __grid_constant__ ReduceJob job) {
   visit_reduction(job.op, job.element, Reducer{job});
 }
+
+extern "C" __global__ void baton_scale(const __grid_constant__ ScaleJob job) { visit_number(job.element, Scaler{job}); }
 
 }  // namespace baton::memory::cuda

@@ -1,59 +1,72 @@
+// Runs the library's work at points of the program's streams, on a thread of its own.
+//
+// That thread must not call the driver. The program may be inside a driver call that holds a lock and waits for the
+// stream, as the first launch of any kernel does. So the program's thread queues every copy and kernel beforehand.
+//
+// A point is a host function, which lowers a word in pinned memory and wakes the thread, and then a wait for that word,
+// which the thread raises once it is idle. Neither holds a count, so a graph can replay them. The host function itself
+// never waits, because the driver may run those of all streams on one thread.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <thread>
+#include <vector>
 
-#include "memory/cuda/copy.hpp"
+#include "memory/cuda/context.hpp"
 
 namespace baton::memory::cuda {
 
-// Runs host functions at points of one of the program's streams, in order, on a thread of its own.
-//
-// That thread must not call the driver. The program may be inside a driver call that holds a lock and waits for the
-// stream, as the first launch of any kernel does. So every copy is queued beforehand, by the program's thread.
 class OrderedWork {
+  class State;
+  struct Holding;
+
  public:
-  enum class Stream : std::uint8_t { kGoesOn, kWaits };
+  // All that is put on stream() while this lives, by any means. It starts once the previous batch has ended, even if
+  // that was on another stream or in a graph, and it keeps other threads' batches out.
+  class Batch {
+   public:
+    // It follows the work in each stream, and each waits for it. They are all in one capture, or none is.
+    Batch(OrderedWork& work, std::span<const StreamHandle> streams);
+    Batch(OrderedWork& work, StreamHandle stream) : Batch(work, {&stream, 1}) {}
+    Batch(const Batch&) = delete;
+    Batch& operator=(const Batch&) = delete;
+    ~Batch();
 
-  explicit OrderedWork(StreamHandle stream);
-  OrderedWork(const OrderedWork&) = delete;
-  OrderedWork& operator=(const OrderedWork&) = delete;
-  // Waits for all the work, and for the stream.
-  ~OrderedWork();
+    [[nodiscard]] Context& context() const;
+    [[nodiscard]] StreamHandle stream() const { return streams_.front(); }
+    [[nodiscard]] bool captured() const { return capturing_.has_value(); }
 
-  // Pinned memory that the stream fills with the array's bytes at this point.
-  Block copy_out(const Array& from, std::size_t bytes);
-  void copy_in(const Block& from, const Array& to, std::size_t bytes);
+    // Until the stream has passed the batch, or no graph holds it any more. It is dropped on a thread of the program.
+    void keep(std::shared_ptr<const void> owner);
+    // The thread runs `work` each time that the stream gets here. It may not throw, and is kept as above.
+    void start(std::function<void()> work);
+    // The stream waits until the thread has run all that was started.
+    void await();
 
-  // `work` may not throw. It is destroyed only once the stream has passed the next point, so it can own the memory
-  // of copies that are queued after it.
-  void add(Stream stream, std::function<void()> work);
-
- private:
-  struct Item {
-    std::function<void()> work;
-    std::unique_ptr<HeldStream> held;
+   private:
+    State& state_;
+    std::unique_lock<std::mutex> guard_;
+    std::vector<StreamHandle> streams_;
+    Holding* holding_ = nullptr;
+    std::optional<HeldStream> capturing_;  // freeing memory waits for every stream, which a capture forbids
   };
 
-  void check_usable() const;
-  void serve();
-  [[nodiscard]] std::atomic<std::uint32_t>& finished() const;
+  explicit OrderedWork(Context& context);
+  OrderedWork(const OrderedWork&) = delete;
+  OrderedWork& operator=(const OrderedWork&) = delete;
+  // Waits for the work that streams have reached, and has them skip the rest. What they still use is dropped when a
+  // later OrderedWork is made or destroyed.
+  ~OrderedWork();
 
-  StreamHandle stream_;
-  Context& context_;
-  Block word_;  // holds finished(), the number of items done, where the GPU can watch it
-  std::mutex adding_;
-  std::uint32_t added_ = 0;
+  // Waits until the streams have passed every batch that was queued or launched.
+  void finish();
 
-  std::mutex mutex_;  // for the rest
-  std::condition_variable changed_;
-  std::deque<Item> items_;
-  std::size_t reached_ = 0;  // how many of items_ the stream has come to
-  bool closing_ = false;
+ private:
+  std::unique_ptr<State> state_;
   std::thread thread_;
 };
 

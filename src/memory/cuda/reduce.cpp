@@ -39,8 +39,8 @@ struct Operand {
 
 bool try_kernel(Operator op, Element element, const Operand& out, const Operand& left, const Operand& right,
                 std::size_t bytes) {
-  std::size_t alignment = 1;
-  if (!out.device || !visit_reduction(op, element, FindAlignment{alignment})) return false;
+  const std::size_t alignment = kernel_alignment(op, element);
+  if (!out.device || alignment == 0) return false;
   Context& context = *out.device->context;
   for (const Operand* operand : {&out, &left, &right}) {
     if (!operand->device || operand->device->context != &context) return false;
@@ -50,14 +50,27 @@ bool try_kernel(Operator op, Element element, const Operand& out, const Operand&
   if (kernels == nullptr) return false;
 
   const Current current(context);
-  ReduceJob job{out.data, left.data, right.data, bytes, op, element};
-  enqueue_kernel(kernels->reduce, context.foreground(), &job, (bytes + 15) / 16);
+  enqueue(*kernels, context.foreground(), ReduceJob{out.data, left.data, right.data, bytes, op, element});
   check(driver().synchronize_stream(context.foreground()), "reducing device memory");
-  kernel_reductions.add();
   return true;
 }
 
 }  // namespace
+
+std::size_t kernel_alignment(Operator op, Element element) {
+  std::size_t alignment = 0;
+  visit_reduction(op, element, FindAlignment{alignment});
+  return alignment;
+}
+
+void enqueue(const Kernels& kernels, StreamHandle stream, ReduceJob job) {
+  enqueue_kernel(kernels.reduce, stream, &job, (job.bytes + 15) / 16);
+  kernel_reductions.add();
+}
+
+void enqueue(const Kernels& kernels, StreamHandle stream, ScaleJob job) {
+  enqueue_kernel(kernels.scale, stream, &job, (job.bytes + 15) / 16);
+}
 
 void reduce(Operator op, Element element, void* out, const void* left, const void* right, std::size_t count) {
   if (count == 0) return;

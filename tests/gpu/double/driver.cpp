@@ -1,16 +1,15 @@
 // A stand-in for libcuda.so.1, for tests on machines without a GPU. It is strict where the real driver is: calls need
-// a current context, freeing waits for every stream, and a kernel that strays spoils the process for good.
+// a current context, freeing waits for every stream, and a kernel that strays spoils the process for good. streams.cpp
+// has the rules of streams and graphs.
 //
 // DOUBLE_GPUS=2 gives it a second GPU, DOUBLE_NO_PEER_ACCESS keeps the two apart, and DOUBLE_NO_PINNING makes it refuse
 // to pin existing memory.
-#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
-#include <vector>
 
 #include "gpu/double/memory.hpp"
-#include "gpu/double/stream.hpp"
+#include "gpu/double/streams.hpp"
 #include "memory/cuda/arithmetic.hpp"
 #include "memory/cuda/view.hpp"
 
@@ -18,20 +17,9 @@ using namespace baton::driver_double;  // NOLINT(google-build-using-namespace): 
 using namespace baton::memory::cuda;   // NOLINT(google-build-using-namespace)
 using enum Result;
 
-struct baton::memory::cuda::OpaqueContext {
-  int device;
-  std::atomic<std::uint64_t> id;
-};
-
 namespace {
 
-struct Event {
-  Stream* stream = nullptr;
-  std::uint64_t position = 0;
-};
-
 std::atomic<bool> initialised{false};
-std::atomic<Result> fault{kSuccess};
 std::array<OpaqueContext, 2> contexts{{{0, 1}, {1, 2}}};
 thread_local std::array<ContextHandle, 16> context_stack{};
 thread_local std::size_t context_depth = 0;
@@ -41,51 +29,25 @@ Memory& memory() {
   return instance;
 }
 
-std::mutex streams_mutex;
-std::vector<Stream*>& streams = *new std::vector<Stream*>;
-std::deque<Event>& events = *new std::deque<Event>;
-
-ContextHandle current() { return context_stack[context_depth]; }
-
-Stream* new_stream() {
-  const std::lock_guard guard(streams_mutex);
-  return streams.emplace_back(new Stream(current()));
-}
-
-Stream& stream_of(StreamHandle handle) {
-  if (handle != nullptr) return *reinterpret_cast<Stream*>(handle);
-  static Stream* const kDefault = new_stream();
-  return *kDefault;
-}
-
-Result synchronize_all() {
-  std::unique_lock guard(streams_mutex);
-  const std::vector<Stream*> all = streams;
-  guard.unlock();
-  for (Stream* stream : all) stream->synchronize();
-  return fault;
-}
-
-Result enqueue(StreamHandle handle, std::function<void()> work) {
-  if (current() == nullptr || (handle != nullptr && stream_of(handle).context != current())) return kInvalidContext;
-  if (fault == kSuccess) stream_of(handle).add(std::move(work));
-  return fault;
-}
-
 Result allocate(void** address, std::size_t size, Origin origin, void* start = nullptr) {
+  if (const Result refusal = admit_unsafe_call(); refusal != kSuccess) return refusal;
   if (current() == nullptr) return kInvalidContext;
   return memory().add({static_cast<std::byte*>(start), size, nullptr, origin, current(), current()->device}, address);
 }
 
 Result release(void* address) {
+  if (const Result refusal = admit_unsafe_call(); refusal != kSuccess) return refusal;
   synchronize_all();
   return memory().remove(address);
 }
 
-// What a GPU does when it touches memory.
+// What a kernel does when it touches memory.
 std::byte* touch(const void* address, std::size_t size, std::size_t alignment = 1) {
   std::byte* bytes = memory().reach(address, size);
   if (bytes == nullptr || reinterpret_cast<std::uintptr_t>(address) % alignment != 0) fault = kIllegalAddress;
+  const Range range = memory().find(address).value_or(Range{});
+  ContextHandle own = Stream::running_context;
+  if (range.origin == Origin::kPlain && range.context != own && !own->reaches_peer) fault = kIllegalAddress;
   return fault == kSuccess ? bytes : nullptr;
 }
 
@@ -108,8 +70,7 @@ Result copy_rows(const Copy2d& rows, StreamHandle stream) {
       std::memmove(to + row * rows.to.pitch, from + row * rows.from.pitch, rows.width);
     }
   });
-  if (pageable) stream_of(stream).synchronize();
-  return result;
+  return pageable && result == kSuccess ? synchronize(stream) : result;
 }
 
 void run_copy_kernel(CopyJob job) {
@@ -139,16 +100,24 @@ struct RunReduceKernel {
   ReduceJob job;
 };
 
-template <class Value>
-Result give(void* answer, Value value) {
-  *static_cast<Value*>(answer) = value;
-  return kSuccess;
-}
+struct RunScaleKernel {
+  template <class Number>
+  void visit() const {
+    ScaleJob reached = job;
+    reached.out = touch(job.out, job.bytes, alignof(Number));
+    reached.in = touch(job.in, job.bytes, alignof(Number));
+    if (job.factor_address != nullptr)
+      reached.factor_address = touch(job.factor_address, sizeof(Number), alignof(Number));
+    if (fault == kSuccess) ScaleOnHost{reached}.visit<Number>();
+  }
+  ScaleJob job;
+};
 
-int copy_kernel;
-int reduce_kernel;
+const std::map<std::string_view, int> kKernels = {{"baton_copy", 0}, {"baton_reduce", 1}, {"baton_scale", 2}};
 
 }  // namespace
+
+ContextHandle baton::driver_double::current() { return context_stack[context_depth]; }
 
 // NOLINTBEGIN(readability-identifier-naming, readability-named-parameter): the names are CUDA's
 #pragma GCC visibility push(default)
@@ -181,11 +150,16 @@ Result cuDevicePrimaryCtxReset_v2(int device) {
 }
 Result cuCtxGetCurrent(ContextHandle* context) { return initialised ? give(context, current()) : kNotInitialized; }
 Result cuCtxSetCurrent(ContextHandle context) { return give(&context_stack[context_depth], context); }
-Result cuCtxPushCurrent_v2(ContextHandle context) { return give(&context_stack.at(++context_depth), context); }
+Result cuCtxPushCurrent_v2(ContextHandle context) {
+  return admit_call() == kSuccess ? give(&context_stack.at(++context_depth), context) : kNotPermitted;
+}
 Result cuCtxPopCurrent_v2(ContextHandle* context) { return give(context, context_stack.at(context_depth--)); }
 Result cuCtxGetId(ContextHandle context, std::uint64_t* id) { return give(id, context->id.load()); }
 Result cuCtxGetDevice(int* device) { return current() != nullptr ? give(device, current()->device) : kInvalidContext; }
-Result cuCtxSynchronize() { return synchronize_all(); }
+Result cuCtxEnablePeerAccess(ContextHandle, unsigned) {
+  if (std::getenv("DOUBLE_NO_PEER_ACCESS") != nullptr) return kNotSupported;
+  return current()->reaches_peer.exchange(true) ? kPeerAccessAlreadyEnabled : kSuccess;
+}
 
 // ---- Memory
 
@@ -222,6 +196,7 @@ Result cuMemRelease() { return kSuccess; }
 
 Result cuPointerGetAttributes(unsigned count, const Attribute* asked, void** answers, const void* address) {
   if (!initialised) return kNotInitialized;
+  if (admit_call() != kSuccess) return kNotPermitted;
   const Range range = memory().find(address).value_or(Range{});
   const MemoryType type = range.id == 0     ? MemoryType::kUnknown
                           : range.on_host() ? MemoryType::kHost
@@ -252,36 +227,6 @@ Result cuIpcOpenMemHandle_v2(void** address, IpcHandle handle, unsigned) {
 }
 Result cuIpcCloseMemHandle(void* address) { return release(address); }
 
-// ---- Streams and events
-
-Result cuStreamCreateWithPriority(Stream** stream, unsigned, int) {
-  return current() != nullptr ? give(stream, new_stream()) : kInvalidContext;
-}
-Result cuStreamGetCtx(StreamHandle stream, ContextHandle* context) {
-  if (!initialised) return kNotInitialized;
-  return give(context, stream != nullptr ? stream_of(stream).context : current());
-}
-Result cuStreamIsCapturing(StreamHandle, int* state) { return give(state, 0); }
-Result cuStreamSynchronize(StreamHandle stream) {
-  stream_of(stream).synchronize();
-  return fault;
-}
-// It waits, so that callers that poll for a limited time succeed on a busy machine too.
-Result cuStreamQuery(StreamHandle stream) { return cuStreamSynchronize(stream); }
-
-Result cuEventCreate(Event** event, unsigned) {
-  const std::lock_guard guard(streams_mutex);
-  return current() != nullptr ? give(event, &events.emplace_back()) : kInvalidContext;
-}
-Result cuEventRecord(Event* event, StreamHandle stream) {
-  return give(event, Event{&stream_of(stream), stream_of(stream).position()});
-}
-Result cuEventQuery(Event* event) { return event->stream->has_reached(event->position) ? fault.load() : kNotReady; }
-Result cuEventSynchronize(Event* event) {
-  event->stream->wait_for(event->position);
-  return fault;
-}
-
 // ---- Work
 
 Result cuMemcpy2DAsync_v2(const Copy2d* rows, StreamHandle stream) { return copy_rows(*rows, stream); }
@@ -290,10 +235,7 @@ Result cuMemcpyAsync(void* to, const void* from, std::size_t size, StreamHandle 
 }
 Result cuMemsetD8_v2(void* address, unsigned char value, std::size_t size) {
   const Result result = enqueue(nullptr, [=] { std::memset(touch(address, size), value, size); });
-  return memory().find(address).value_or(Range{}).synchronous ? cuStreamSynchronize(nullptr) : result;
-}
-Result cuLaunchHostFunc(StreamHandle stream, void (*function)(void*), void* argument) {
-  return enqueue(stream, [=] { function(argument); });
+  return memory().find(address).value_or(Range{}).synchronous ? synchronize(nullptr) : result;
 }
 Result cuStreamWriteValue32_v2(StreamHandle stream, void* address, std::uint32_t value, unsigned) {
   auto* word = reinterpret_cast<std::atomic<std::uint32_t>*>(memory().reach(address, sizeof value));
@@ -310,15 +252,19 @@ Result cuStreamWaitValue32_v2(StreamHandle stream, const void* address, std::uin
   });
 }
 
-Result cuModuleLoadData(ModuleHandle*, const void*) { return synchronize_all(); }
-Result cuModuleGetFunction(int** function, ModuleHandle, const char* name) {
-  return give(function, std::string_view(name) == "baton_copy" ? &copy_kernel : &reduce_kernel);
+Result cuModuleLoadData(ModuleHandle*, const void*) { return synchronize_all_under_lock(); }
+Result cuModuleGetFunction(const int** function, ModuleHandle, const char* name) {
+  return give(function, &kKernels.at(name));
 }
 Result cuLaunchKernel(const int* function, unsigned blocks, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                       StreamHandle stream, void** arguments, void**) {
   if (blocks == 0) return kInvalidValue;
-  if (function == &copy_kernel) {
+  if (function == &kKernels.at("baton_copy")) {
     return enqueue(stream, [job = *static_cast<CopyJob*>(arguments[0])] { run_copy_kernel(job); });
+  }
+  if (function == &kKernels.at("baton_scale")) {
+    return enqueue(stream,
+                   [job = *static_cast<ScaleJob*>(arguments[0])] { visit_number(job.element, RunScaleKernel{job}); });
   }
   return enqueue(stream, [job = *static_cast<ReduceJob*>(arguments[0])] {
     visit_reduction(job.op, job.element, RunReduceKernel{job});

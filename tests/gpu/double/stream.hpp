@@ -7,6 +7,7 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "memory/cuda/abi.hpp"
 
@@ -44,6 +45,8 @@ class Stream {
   void synchronize() { wait_for(position()); }
 
   const memory::cuda::ContextHandle context;
+  // Of the stream whose work this thread runs.
+  static inline thread_local memory::cuda::ContextHandle running_context = nullptr;
 
  private:
   using Clock = std::chrono::system_clock;
@@ -54,14 +57,15 @@ class Stream {
   };
 
   void serve() {
+    running_context = context;
     std::unique_lock guard(mutex_);
     for (;;) {
       changed_.wait(guard, [&] { return !queue_.empty(); });
-      const Entry entry = std::move(queue_.front());
+      Entry entry = std::move(queue_.front());
       queue_.pop_front();
       changed_.wait_until(guard, entry.due, [&] { return wanted_ > done_; });
       guard.unlock();
-      entry.work();
+      std::exchange(entry.work, {})();
       guard.lock();
       ++done_;
       changed_.notify_all();
