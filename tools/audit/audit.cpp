@@ -28,6 +28,14 @@ std::size_t unchecked = 0;  // objects that have been opened since the last were
 
 // Read while starting, since a program may overwrite its environment.
 Text own_folder;
+bool replaces_nccl = false;
+
+void find_nccl_switch() {
+  Text wanted;
+  wanted << kNcclVariable << "=" << kNcclIsOn;
+  char** const slot = startup.find(wanted.view());
+  replaces_nccl = slot != nullptr && wanted.view() == *slot;
+}
 
 void find_own_folder() {
   constexpr std::string_view kVariable = "LD_AUDIT=";
@@ -55,9 +63,17 @@ Abi abi_for_any_name(const link_map& asker) {
   return Symbols(asker).find_import(is_open_mpis) != nullptr ? Abi::kOpenMpi : Abi::kMpich;
 }
 
+const char* own_nccl(const link_map& asker) {
+  const char* path = own_file(kNcclFile);
+  if (path == nullptr)
+    stop({name_of(asker), " needs NCCL, but this installation lacks ", own_folder.view(), kNcclFile});
+  return path;
+}
+
 // All names of an ABI lead to one file, so the loader maps one engine. A request that cannot be served stops the
 // process. Refusing it would not do: a program may carry on without MPI, once for each rank.
 const char* substitute(const char* name, const link_map& asker) {
+  if (replaces_nccl && is_nccl(name)) return own_nccl(asker);
   const Library library = classify(name);
   if (library.abi == Abi::kNone) return name;
   if (library.abi == Abi::kUnknown) {
@@ -86,6 +102,12 @@ void refuse_other_mpi(const link_map& object) {
   stop({name_of(object), " holds another MPI library, and Baton cannot take its place"});
 }
 
+// Only NVIDIA's library has the profiling names.
+void refuse_other_nccl(const link_map& object) {
+  if (!replaces_nccl || !Symbols(object).defines("pncclCommInitRank")) return;
+  stop({name_of(object), " holds a copy of NCCL, and Baton cannot take its place"});
+}
+
 bool is_defined(const char* symbol, const link_map& first) {
   for (const link_map* object = &first; object != nullptr; object = object->l_next) {
     if (Symbols(*object).defines(symbol)) return true;
@@ -108,6 +130,7 @@ void require_symbols(const link_map& first, std::size_t newest) {
 void opened(const link_map& object) {
   if (starting && *object.l_name != '\0') make_room_for_tls(object.l_name, startup);
   refuse_other_mpi(object);
+  refuse_other_nccl(object);
   ++unchecked;
 }
 
@@ -125,6 +148,7 @@ extern "C" {
 
 unsigned la_version(unsigned /*version*/) {
   baton::audit::find_own_folder();
+  baton::audit::find_nccl_switch();
   return 1;
 }
 

@@ -68,6 +68,11 @@ std::string_view file_of(Abi abi) {
   return abi == Abi::kMpich ? "/mpich/libmpi.so.12" : "/openmpi/libmpi.so.40";
 }
 
+bool is_nccl(std::string_view name) {
+  name = after(name, name.rfind('/') + 1);
+  return name == "libnccl.so" || name == "libnccl.so.2" || starts_with(name, "libnccl.so.2.");
+}
+
 bool is_mpi_symbol(const char* symbol) {
   for (const std::string_view prefix : kSymbolPrefixes) {
     std::size_t same = 0;

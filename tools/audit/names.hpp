@@ -26,6 +26,10 @@ Library classify(std::string_view name);
 // The library that holds the engine. Like a companion's, its path follows that of Baton's folder of libraries.
 std::string_view file_of(Abi abi);
 
+// Whether `name`, with or without a folder, is NCCL's library of release 2. Its plug-ins are not.
+bool is_nccl(std::string_view name);
+inline constexpr std::string_view kNcclFile = "/nccl/libnccl.so.2";
+
 // Whether it is an MPI library's job to define this symbol.
 bool is_mpi_symbol(const char* symbol);
 

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <utility>
 
+#include "audit/contract.hpp"
 #include "launch/cluster.hpp"
 #include "os/error.hpp"
 #include "os/settings.hpp"
@@ -187,6 +188,8 @@ constexpr auto kOptions = std::to_array<Option>({
        parser.plan.trace = parser.value();
        if (parser.plan.trace.empty()) fail(Cause::kArgument, "{} needs a file or a collector", parser.option);
      }},
+    {"nccl", "--nccl", "Put Baton in place of the programs' NCCL library too",
+     [](Parser& parser) { parser.shared.variables[std::string(audit::kNcclVariable)] = audit::kNcclIsOn; }},
     // For MPI_Comm_spawn, whose programs may have ':' among their arguments.
     {"parent", "", "", [](Parser& parser) { parser.plan.parent_port = parser.value(); }},
     {"words", "", "",
