@@ -108,13 +108,14 @@ void forget_route_of_other_root(TeamState& state, const Call& call) {
   }
   check_own_block(pattern, call, team.rank());
   const Problem problem = problem_of(pattern, call, team.size());
-  state.annex.journal.note(team.context(), ++state.calls, {problem.bytes, call.root, pattern, form, call.varying},
-                           call.name);
   const Route& route = state.routes[static_cast<int>(pattern)];
   const bool blocking = form == Form::kBlocking;
   if (route.problem != problem || route.blocking != blocking || route.algorithm == nullptr) [[unlikely]] {
     choose_route(team, call, blocking);
   }
+  const bool by_board = blocking && route.path != Path::kMessages && (state.board || !state.asked_for_board);
+  state.annex.journal.note(team.context(), ++state.calls,
+                           {problem.bytes, call.root, pattern, form, call.varying, by_board}, call.name);
   return route;
 }
 

@@ -46,7 +46,7 @@ bool Receiver::post_and_offer(Request& receive) {
   } else {
     offer->destination = destination_for(receive, receive.buffer.bytes, true);
   }
-  outbox_.post_body(kOffer, *offer);
+  outbox_.post({kOffer, offer->tag, offer->context}, std::as_bytes(std::span(&*offer, 1)).first(kOfferPayload));
   offers_made.add();
   return true;
 }

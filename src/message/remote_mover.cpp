@@ -147,7 +147,7 @@ bool RemoteMover::admits(const transport::Packet& packet) const {
     case kRevoke:
       return packet.header.tag >= 0 && holds<std::uint32_t>(packet);
     case kOffer:
-      return holds<Offer>(packet) && read_body<Offer>(packet.payload).slot < transport::shm::kOfferSlots;
+      return packet.payload.size() == kOfferPayload && read_offer(packet).slot < transport::shm::kOfferSlots;
     case kAccept:
       return holds<Accept>(packet) && packet.header.context == 0 && is_announced(named);
     case kWriteTo:

@@ -110,7 +110,7 @@ bool Sender::describe(Request& send, Announce& announce) {
 void Sender::take(const transport::Packet& packet) {
   switch (packet.header.type) {
     case kOffer:
-      return take_offer(read_body<Offer>(packet.payload));
+      return take_offer(read_offer(packet));
     case kWithdraw:
       return take_withdrawal(packet.header.tag);
     case kRevoked: {

@@ -3,7 +3,7 @@
 namespace baton::message {
 
 std::optional<Offer> Offerer::offer(Request& receive) {
-  for (std::uint32_t slot = 0; slot < offered_.size(); ++slot) {
+  for (std::uint16_t slot = 0; slot < transport::shm::kOfferSlots; ++slot) {
     if (offered_[slot] != nullptr) continue;
     if ((cancelled_slots_ >> slot & 1) != 0 && words_[slot].load() != open_words_[slot] + kOfferForgotten) continue;
     cancelled_slots_ &= ~(1U << slot);
@@ -12,7 +12,7 @@ std::optional<Offer> Offerer::offer(Request& receive) {
     offered_[slot] = &receive;
     receive.offer_slot = static_cast<std::uint8_t>(slot);
     ++open_count_;
-    return Offer{receive.label.context, receive.label.tag, seen_, epoch_, slot, open_words_[slot], offers_made_++, {}};
+    return Offer{seen_, epoch_, slot, open_words_[slot], offers_made_++, {}, receive.label.context, receive.label.tag};
   }
   return std::nullopt;
 }

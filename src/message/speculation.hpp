@@ -67,7 +67,7 @@ class Offerer {
  private:
   OfferWords& words_;
   std::uint32_t seen_ = 0;
-  std::uint32_t epoch_ = 0;
+  std::uint16_t epoch_ = 0;
   std::uint32_t open_count_ = 0;
   std::uint32_t cancelled_slots_ = 0;
   std::uint32_t withdrawing_slots_ = 0;
@@ -172,7 +172,7 @@ class BasicPairer {
   }
 
   std::uint32_t sent_ = 0;
-  std::uint32_t epoch_ = 0;
+  std::uint16_t epoch_ = 0;
   std::vector<Offer> offers_;  // unpaired, in the order of their receives; no more than there are slots
   OfferWords& words_;
   std::array<Sent, kHistory> history_{};

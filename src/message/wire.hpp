@@ -1,6 +1,7 @@
 // The packets of the message protocol; docs/protocol.md tells the story. Requests are named by their index.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -75,15 +76,17 @@ struct Accept {
 };
 
 struct Offer {
-  std::uint64_t context;
-  std::int32_t tag;    // or kAnyTag
   std::uint32_t seen;  // envelopes that the receiver had matched or put aside
-  std::uint32_t epoch;
-  std::uint32_t slot;    // in the receiver's OfferWords
+  std::uint16_t epoch;
+  std::uint16_t slot;    // in the receiver's OfferWords
   std::uint32_t word;    // what the slot holds while this offer is open
   std::uint32_t serial;  // how many offers came before it
   Destination destination;
+  // These two travel in the header. The rest then needs no block.
+  std::uint64_t context;
+  std::int32_t tag;  // or kAnyTag
 };
+inline constexpr std::size_t kOfferPayload = offsetof(Offer, context);
 
 struct ByteRange {
   std::uint64_t begin = 0;
@@ -112,6 +115,15 @@ Body read_body(std::span<const std::byte> payload) {
   Body body{};
   std::memcpy(&body, payload.data(), sizeof body);
   return body;
+}
+
+inline Offer read_offer(const transport::Packet& packet) {
+  invariant(packet.payload.size() == kOfferPayload, "a packet is as long as its type says");
+  Offer offer{};
+  std::memcpy(static_cast<void*>(&offer), packet.payload.data(), kOfferPayload);
+  offer.context = packet.header.context;
+  offer.tag = packet.header.tag;
+  return offer;
 }
 
 }  // namespace baton::message

@@ -26,6 +26,19 @@ enum class Hold : std::uint8_t {
   kUnchecked,  // the program has promised that no lock conflicts, so none was taken
 };
 
+// A thread that sees a Hold also sees what the target did before granting it.
+class SharedHold {
+ public:
+  operator Hold() const { return value_.load(std::memory_order_acquire); }  // NOLINT(google-explicit-constructor)
+  SharedHold& operator=(Hold hold) {
+    value_.store(hold, std::memory_order_release);
+    return *this;
+  }
+
+ private:
+  std::atomic<Hold> value_{};
+};
+
 struct Target;
 
 // What the shortest paths need of a Target. It never changes.
@@ -42,7 +55,7 @@ struct Target {
       : rank(its_rank), courier(engine, window, process, its_rank) {}
 
   int rank;
-  os::Relaxed<Hold> hold;
+  SharedHold hold;
   os::Relaxed<bool> served;     // its courier has carried an access
   std::byte* mapped = nullptr;  // its window, if that is host memory that this process can load and store
   Seat* seat = nullptr;         // null if the two share no memory

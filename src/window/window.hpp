@@ -127,8 +127,13 @@ class Window {
   [[gnu::always_inline]] bool try_flush(int rank, Completion completion) {
     const Target* target = targets_.find(rank);
     if (target == nullptr || !is_passive(*target) || target->served || !try_skip_progress()) return false;
-    if (completion == Completion::kAtTarget) order_memory();
+    order_memory(completion);
     return true;
+  }
+  // Gets through shared memory are plain loads and puts plain stores, so completing them is a fence.
+  static void order_memory(Completion completion = Completion::kAtTarget) {
+    completion == Completion::kAtTarget ? std::atomic_thread_fence(std::memory_order_seq_cst)
+                                        : std::atomic_thread_fence(std::memory_order_acquire);
   }
   // Orders this process's own loads and stores.
   void sync() {
@@ -156,8 +161,6 @@ class Window {
     bool many_regions = false;  // other accesses to the same bytes may take another path
   };
   struct Introduction;
-
-  static void order_memory() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
   [[nodiscard]] message::Engine& engine() const { return comm_.engine(); }
   [[nodiscard]] bool is_open(const Target& target) const {

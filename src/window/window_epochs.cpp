@@ -10,6 +10,12 @@
 namespace baton::window {
 namespace {
 
+#ifdef __x86_64__
+constexpr bool kAtomicsAreFences = true;
+#else
+constexpr bool kAtomicsAreFences = false;
+#endif
+
 constexpr std::uint32_t kCallsPerProgress = 256;
 constexpr std::uint32_t kCallsPerProgressIfCrowded = 16;
 
@@ -80,7 +86,7 @@ void Window::complete_all(Completion completion) {
     if (completion == Completion::kAtTarget) std::ranges::for_each(couriers, &Courier::ask_to_confirm);
     for (Courier* courier : couriers) failure.attempt([&] { courier->await(); });
   }
-  if (completion == Completion::kAtTarget) order_memory();
+  order_memory(completion);
   services_.note_synchronisation();
   failure.report();
 }
@@ -216,11 +222,8 @@ void Window::unlock(int rank) {
     other.courier.ask_to_unlock(mode);
   } else {
     if (other.served) failure.attempt([&] { other.courier.flush(); });
-    if (hold == Hold::kUnchecked) {
-      order_memory();
-    } else {
-      Lock(locks_, *other.seat, mode).release();
-    }
+    if (hold == Hold::kUnchecked || !kAtomicsAreFences) order_memory();
+    if (hold != Hold::kUnchecked) Lock(locks_, *other.seat, mode).release();
   }
   {
     const os::Guard guard(epoch_lock_);

@@ -366,5 +366,21 @@ TEST(Collectives, RanksThatDisagreeAreToldOfBothCalls) {
   MPI_Comm_free(&comm);
 }
 
+TEST(Collectives, ACommunicatorStillWorksAfterAllAreToldOfShortLengthsThatDiffer) {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  MPI_Comm_set_errhandler(node, MPI_ERRORS_RETURN);
+  std::array<int, 10> values{};
+  for (int late = 0; late < size(node) && size(node) > 1; ++late) {
+    if (rank(node) == late) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    const int count = rank(node) == 0 ? 1 : 10;
+    EXPECT_NE(MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_INT, MPI_SUM, node), MPI_SUCCESS);
+  }
+  int members = 1;
+  EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, &members, 1, MPI_INT, MPI_SUM, node), MPI_SUCCESS);
+  EXPECT_EQ(members, size(node));
+  MPI_Comm_free(&node);
+}
+
 }  // namespace
 }  // namespace baton::test

@@ -297,7 +297,7 @@ TEST_F(Nonsense, PacketsThatMakeNoSenseAreDropped) {
   const Request* receive = engine.start_receive({kContext, 0, 1}, buffer_of(posted));
   const Request* elsewhere = engine.start_send({kContext, 0, 0}, buffer_of(posted));
   constexpr std::array<std::size_t, 7> kSizes{
-      0, 4, 9, sizeof(message::Accept), sizeof(message::Announce), sizeof(message::Offer), 200};
+      0, 4, 9, sizeof(message::Accept), sizeof(message::Announce), message::kOfferPayload, 200};
   for (int round = 0; round < 20'000; ++round) {
     Bytes payload(kSizes[random() % kSizes.size()]);
     for (std::byte& one : payload) one = std::byte(random() % 8 == 0 ? random() : 0);

@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <deque>
 #include <random>
 
 #include "message/exchange.hpp"
@@ -42,6 +44,27 @@ TEST_F(ChannelTest, AConversationStaysOnOneLineAndInOneBlock) {
       EXPECT_EQ(reader.open(*slot).payload.data(), first_block);
     }
     reader.consume(*slot);
+  }
+}
+
+TEST_F(ChannelTest, PayloadLeftInALineIsNeverTakenForAPacket) {
+  Channel& writer = ends[0].channel;
+  Channel& reader = ends[1].channel;
+  std::mt19937 random(1);
+  std::deque<Bytes> in_flight;
+  for (std::uint32_t number = 0; number < 200'000; ++number) {
+    // Each word is the stamp that some packet will have, about one lap later.
+    std::array<std::uint32_t, 16> stamps{};
+    stamps.fill((number + 128 + random() % 128) % 0x10000 | random() % 2 << 16);
+    const auto bytes = std::as_bytes(std::span(stamps)).first(random() % 4 == 0 ? random() % 65 : random() % 17);
+    if (writer.try_send({}, bytes)) in_flight.emplace_back(bytes.begin(), bytes.end());
+    for (const std::size_t left = number % 20'000 < 1000 ? 200 : 0; in_flight.size() > left; in_flight.pop_front()) {
+      const Slot* slot = reader.next();
+      ASSERT_NE(slot, nullptr);
+      ASSERT_TRUE(std::ranges::equal(reader.open(*slot).payload, in_flight.front()));
+      reader.consume(*slot);
+    }
+    ASSERT_EQ(reader.next() == nullptr, in_flight.empty());
   }
 }
 

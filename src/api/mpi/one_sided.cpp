@@ -162,6 +162,7 @@ class PendingAccess final : public Operation {
 
 MPI_Request request_for(Errand errand, Win& win) {
   if (errand) return nonblocking(os::make_ref<PendingAccess>(win, std::move(errand)));
+  Win::order_memory(Win::Completion::kAtOrigin);
   win.make_progress_now_and_then();
   return request_handle(kFinishedSend);
 }

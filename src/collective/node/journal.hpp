@@ -20,8 +20,10 @@ struct Signature {
   std::int32_t root = 0;
   Pattern pattern = Pattern::kBarrier;
   Form form = Form::kBlocking;
-  bool varying = false;
-  bool reported = false;  // not compared: the process has been told that others disagree
+  bool varying : 1 = false;
+  // These two are not compared.
+  bool by_board : 1 = false;  // it takes a turn there, which shows whether others that do so agree
+  bool reported : 1 = false;  // the process has been told that others disagree
 
   [[nodiscard]] bool same_kind_as(const Signature& other) const {
     return pattern == other.pattern && form == other.form && varying == other.varying;

@@ -68,6 +68,11 @@ std::optional<Error> find_mismatch(Team& team, std::uint64_t number, message::Pe
       const std::uint64_t age = mine.front().number - theirs.number;  // a team's entries are numbered without gaps
       if (age >= mine.size() || mine[age].signature == theirs.signature) continue;
       now_agreed = std::min(now_agreed, theirs.number - 1);
+      // Giving up before the turn would leave this rank a turn behind for good.
+      if (theirs.number == number && suspect == message::kAnyPeer && mine[age].signature.by_board &&
+          theirs.signature.by_board) {
+        continue;
+      }
       const bool news = !mine[age].signature.reported && !theirs.signature.reported;
       if (theirs.number == number || (number == kAnyCall && news)) {
         state.annex.journal.mark_reported(team.context(), theirs.number);

@@ -33,10 +33,17 @@ Channel::Channel(Port& port, Seat seat)
 
 bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std::size_t offset, std::size_t size,
                               std::optional<memory::Stores> stores) {
-  Slot* slot = free_slot();
+  // In the middle of a line it takes a block, which lets the next one start a line.
+  Slot* slot = fills_line(size) ? free_ring_slot() : free_slot();
   if (slot == nullptr) return false;
-  if (size <= Slot::kPayload) {
-    datatype::pack(buffer, offset, {slot->payload.data(), size});
+  if (size <= Slot::kPayload || (fills_line(size) && ring_written_ % 2 == 0)) {
+    auto* const payload = const_cast<std::byte*>(payload_of(*slot));
+    if (buffer.plain()) {
+      memory::copy(payload, buffer.base + offset, size);
+    } else {
+      datatype::pack(buffer, offset, {payload, size});
+    }
+    if (fills_line(size)) ++ring_written_;
     publish(*slot, header, size);
     return true;
   }
@@ -80,6 +87,8 @@ void Channel::finish_block(const Slot& slot) {
 
 void Channel::prefetch_payload_ahead() const {
   const std::uint32_t position = ring_read_ + 2;
+  const std::uint32_t first = ring_in_[(position & ~1U) % kRingSlots].stamp.load(std::memory_order_acquire);
+  if ((first & kLap) != lap_of(position) || fills_line(length_in(first))) return;
   const Slot& slot = ring_in_[position % kRingSlots];
   const std::uint32_t stamp = slot.stamp.load(std::memory_order_acquire);
   if ((stamp & kLap) != lap_of(position) || length_in(stamp) != kInBlock) return;
@@ -115,7 +124,7 @@ bool Channel::await_briefly() {
 }
 
 bool Channel::find_ring_room() {
-  ring_limit_ = out_.ring_read.load(std::memory_order_acquire) + kRingSlots;
+  ring_limit_ = (out_.ring_read.load(std::memory_order_acquire) & ~1U) + kRingSlots;  // whole lines
   return ring_written_ != ring_limit_;
 }
 

@@ -3,8 +3,11 @@
 // A packet goes into the pair's mailbox line if the one before it there is known to have been read, and otherwise into
 // a ring. Packets are numbered, so the reader knows which of the two places holds the next. Every packet tells the
 // other side how far its mailbox has been read; a conversation thus stays on the one line.
+//
+// A payload that is a little too long for a slot runs on over the second slot of a line of the ring, stamp and all.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -95,7 +98,7 @@ class Channel {
     os::note_order_through_peers(&port_);
     const std::uint32_t stamp = slot.stamp.load(std::memory_order_relaxed);
     const Header header{static_cast<std::uint8_t>(stamp >> kTypeShift), slot.tag, slot.context};
-    if (length_in(stamp) != kInBlock) return {header, {slot.payload.data(), length_in(stamp)}};
+    if (length_in(stamp) != kInBlock) return {header, {payload_of(slot), length_in(stamp)}};
     const BlockPayload payload = block_in(slot);
     return {header, {blocks_.data(payload.block), payload.size}};
   }
@@ -110,7 +113,7 @@ class Channel {
     if (&slot == mailbox_in_) {
       mailbox_read_ = mailbox_read_ ^ kLap;
     } else {
-      const std::uint32_t position = ring_read_ + 1;
+      const std::uint32_t position = ring_read_ + (fills_line(length_in(stamp)) ? 2 : 1);
       ring_read_ = position;
       in_.ring_read.store(position, std::memory_order_release);  // pairs with find_ring_room()
       __builtin_prefetch(&ring_in_[(position + kReadAhead) % kRingSlots]);
@@ -150,6 +153,7 @@ class Channel {
   static constexpr int kLengthShift = 18;
   static constexpr int kTypeShift = 24;
   static constexpr std::uint32_t kInBlock = 63;  // as a length: the slot holds a BlockPayload
+  static constexpr std::uint32_t kLinePayload = Slot::kPayload + sizeof(Slot);
 
   // In slots. The reader looks much further ahead than the writer: were it the other way, a reader that had caught up
   // would take back each line that the writer had just fetched.
@@ -164,6 +168,10 @@ class Channel {
 
   static std::uint32_t lap_of(std::uint32_t position) { return (~position / kRingSlots & 1) * kLap; }
   static std::uint32_t length_in(std::uint32_t stamp) { return stamp >> kLengthShift & kInBlock; }
+  static bool fills_line(std::size_t length) { return length > Slot::kPayload && length <= kLinePayload; }
+  static const std::byte* payload_of(const Slot& slot) {
+    return reinterpret_cast<const std::byte*>(&slot) + offsetof(Slot, payload);
+  }
   static BlockPayload block_in(const Slot& slot) {
     BlockPayload payload;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     std::memcpy(&payload, slot.payload.data(), sizeof payload);
@@ -171,8 +179,12 @@ class Channel {
   }
 
   [[gnu::always_inline]] Slot* free_slot() {
-    if (mailbox_written_ == mailbox_acknowledged_) return mailbox_out_;
+    return mailbox_written_ == mailbox_acknowledged_ ? mailbox_out_ : free_ring_slot();
+  }
+  // The line's second slot may hold payload from the lap before, which the reader must not take for a stamp.
+  [[gnu::always_inline]] Slot* free_ring_slot() {
     if (ring_written_ == ring_limit_ && !find_ring_room()) return nullptr;
+    ring_out_[(ring_written_ | 1) % kRingSlots].stamp.store(lap_of(ring_written_) ^ kLap, std::memory_order_relaxed);
     return &ring_out_[ring_written_ % kRingSlots];
   }
 

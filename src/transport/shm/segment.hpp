@@ -104,7 +104,7 @@ inline constexpr std::uint32_t kClaims = 1 << 15;
 struct Store {
   // Whoever finishes with a block flips its byte here. The owner only reads them, and only when it runs short.
   std::array<std::array<std::atomic<std::uint8_t>, kMostBlocksInClass>, kBlockClasses.size()> returns;
-  alignas(4096) std::array<std::byte, kBlockClassStart.back()> blocks;
+  alignas(os::kMappingAlignment) std::array<std::byte, kBlockClassStart.back()> blocks;
   std::array<Claim, kClaims> claims;
 };
 
@@ -154,8 +154,6 @@ class Segment {
   void free(SharedRange range);
 
  private:
-  void grow_to(std::uint64_t size);
-
   os::Descriptor file_;
   int members_;
   int lane_bits_;
