@@ -1,9 +1,13 @@
-"""Baton, an MPI library. Programs use it through mpi4py; this package tells where its files are."""
+"""Baton, an MPI library. Programs use it through mpi4py or baton.torch; this package tells where its files are."""
 
 from importlib import metadata
 from pathlib import Path
 
-__version__ = metadata.version("baton-mpi")
+
+def __getattr__(name: str) -> str:
+    if name != "__version__":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return metadata.version("baton-mpi")
 
 
 def prefix() -> Path:

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include "bootstrap/protocol.hpp"
 #include "os/error.hpp"
 #include "os/folder.hpp"
+#include "os/memory_file.hpp"
 
 namespace baton::bootstrap {
 namespace {
@@ -62,10 +62,9 @@ std::optional<WaitReport> Sheet::read() const {
 }
 
 os::Descriptor Bulletin::make_file(std::uint64_t job, int size) {
-  os::Descriptor file(memfd_create(kFileName, MFD_CLOEXEC));
+  os::Descriptor file = os::make_memory_file(kFileName, file_size_for(size));
   const Header header{.size = size, .job = job};
-  if (!file || ftruncate(file.get(), file_size_for(size)) != 0 ||
-      pwrite(file.get(), &header, sizeof header, 0) != sizeof header) {
+  if (pwrite(file.get(), &header, sizeof header, 0) != sizeof header) {
     fail_with_errno("cannot create shared memory");
   }
   return file;

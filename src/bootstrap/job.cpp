@@ -167,6 +167,13 @@ void spread_if_crowded(const Job& job) {
   if (job.ranks_on_machine() > job.cores) os::move_to_share(place_on_machine(job), job.ranks_on_machine());
 }
 
+void keep_apart_from_peers(const Job& job) {
+  const bool all_share_them = std::ssize(os::allowed_processors()) == job.cores;
+  if (all_share_them && job.cores < 2 * job.ranks_on_machine()) {
+    os::bind_to_share(place_on_machine(job), job.ranks_on_machine());
+  }
+}
+
 void leave(const Job& job) {
   job.bulletin->own_sheet().presence = Presence::kLeft;
   notify_if_member({.kind = Notice::Kind::kLeave});

@@ -68,6 +68,9 @@ Job join(FakeNodes fake_nodes = FakeNodes::kShareMemory);
 
 // Where the members on this machine outnumber its cores, moves the calling thread to its share of them.
 void spread_if_crowded(const Job& job);
+// For a thread that communicates while the program computes, where no core is spare for it. Two such threads that wait
+// for each other on one core take turns at every step, so this binds the caller to its member's share of the cores.
+void keep_apart_from_peers(const Job& job);
 
 // Tells the launcher that this process may now exit without harming the others.
 void leave(const Job& job);

@@ -82,7 +82,14 @@ int usable_cores() {
 
 void move_to_share(int place, int places) {
   const std::vector<int> allowed = allowed_processors();
-  if (try_set_affinity(std::span(allowed).subspan(place * allowed.size() / places, 1))) try_set_affinity(allowed);
+  if (bind_to_share(place, places)) try_set_affinity(allowed);
+}
+
+bool bind_to_share(int place, int places) {
+  const std::vector<int> allowed = allowed_processors();
+  const std::size_t first = place * allowed.size() / places;
+  const std::size_t end = std::max(first + 1, (place + 1) * allowed.size() / places);
+  return try_set_affinity(std::span(allowed).subspan(first, end - first));
 }
 
 }  // namespace baton::os

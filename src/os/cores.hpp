@@ -20,5 +20,7 @@ int usable_cores();
 // Moves the calling thread to the processor that `place` gets when `places` are spread over those allowed, in blocks.
 // It is not bound there. Where busy processes outnumber the cores, the kernel takes tenths of a second to spread them.
 void move_to_share(int place, int places);
+// Binds it to that block, and returns whether it could.
+bool bind_to_share(int place, int places);
 
 }  // namespace baton::os

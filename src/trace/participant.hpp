@@ -3,6 +3,7 @@
 #pragma once
 
 #include <mutex>
+#include <string_view>
 #include <vector>
 
 #include "trace/recorder.hpp"
@@ -25,6 +26,9 @@ class Participant {
   std::mutex mutex_;
   std::vector<Writer*> spare_;  // so they number no more than the threads that act at once
 };
+
+// What stands for a line of a Python file wherever a call's site is asked for.
+const void* site_in_script(std::string_view file, int line);
 
 // For its lifetime, what this thread records is that participant's. It does nothing for null, or inside another.
 class Acting {

@@ -1,7 +1,5 @@
 #include "trace/recorder.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <mutex>
@@ -9,6 +7,7 @@
 #include <vector>
 
 #include "os/error.hpp"
+#include "os/memory_file.hpp"
 #include "os/settings.hpp"
 #include "os/small_file.hpp"
 #include "os/thread.hpp"
@@ -82,8 +81,7 @@ Writer& Writer::adopt() {
 
 Writer::Writer() {
   try {
-    const os::Descriptor file(memfd_create("baton-trace", MFD_CLOEXEC));
-    if (!file || ftruncate(file.get(), sizeof(Ring)) != 0) fail_with_errno("cannot make a ring");
+    const os::Descriptor file = os::make_memory_file("baton-trace", sizeof(Ring));
     mapping_ = os::Mapping(file, 0, sizeof(Ring));
     ring_ = reinterpret_cast<Ring*>(mapping_.data());
     tell_scribe(RecordType::kRing, {}, file);

@@ -8,10 +8,12 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "trace/link.hpp"
+#include "trace/participant.hpp"
 
 namespace baton::trace {
 namespace {
@@ -63,7 +65,7 @@ class Registry {
       const Numbers& numbers = numbers_[link_in_use()];
       if (const auto found = numbers.find({function, address}); found != numbers.end()) return found->second;
     }
-    const Module module = module_of(address);
+    const Module module = module_or_script_of(address);
     const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) - module.bias;
     const std::lock_guard lock(mutex_);
     Numbers& numbers = numbers_[link_in_use()];
@@ -74,10 +76,27 @@ class Registry {
     return entry->second;
   }
 
+  const void* site_in_script(std::string_view file, int line) {
+    const std::lock_guard lock(mutex_);
+    const auto [site, added] = script_lines_.emplace(file, line);
+    if (added) scripts_[&*site] = {site->first, reinterpret_cast<std::uintptr_t>(&*site) - line};
+    return &*site;
+  }
+
  private:
   using Numbers = std::map<std::pair<const char*, const void*>, std::uint32_t>;
 
+  Module module_or_script_of(const void* address) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (const auto found = scripts_.find(address); found != scripts_.end()) return found->second;
+    }
+    return module_of(address);
+  }
+
   std::mutex mutex_;
+  std::set<std::pair<std::string, int>> script_lines_;  // their addresses are their sites
+  std::map<const void*, Module> scripts_;               // by those, with biases that make the offset the line
   std::map<const void*, bool> bindings_;
   std::map<const Link*, Numbers> numbers_;
 };
@@ -99,6 +118,8 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* state) {
 }
 
 }  // namespace
+
+const void* site_in_script(std::string_view file, int line) { return Registry::instance().site_in_script(file, line); }
 
 // Unwinding out of a binding takes a microsecond. So it is done once, and afterwards the program's return address is
 // read from the same place in the stack, and believed if it is a known site of the same function.

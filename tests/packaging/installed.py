@@ -136,6 +136,8 @@ class Installation(unittest.TestCase):
         self.assertEqual(self.as_user("mpiexec -n 2 python a.py && python a.py"), "Baton 2\nBaton 1\n")
         self.assertEqual(self.as_user("MPI4PY_MPIABI=openmpi mpiexec -n 2 python a.py"), "Baton 2\n")
         self.assertEqual(self.as_user("python -c 'import baton; print(baton.prefix())'"), f"{self.home}/venv\n")
+        self.as_user("python -c 'from baton._groups import Group, make_id; Group.form(make_id(True), 0, 1, 0).check()'")
+        self.as_user("test -f venv/lib/nccl/libnccl.so.2 && test -f venv/lib/nccl/libnccl.so")
 
 
 class Deb(Installation):

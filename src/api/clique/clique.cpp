@@ -37,20 +37,21 @@ struct Clique::State {
       : warden(std::move(its_warden)), communicator(std::move(its_communicator)), timeout(its_timeout) {}
 
   // The caller has the turn, and has counted this as a duty. After a throw the count no longer matters.
-  void perform(const collective::Name& name, os::Nanoseconds limit, auto&& steps) {
+  void perform(const collective::Name& name, const void* site, os::Nanoseconds limit, auto&& steps) {
+    call_site = site;
     warden->visit(&name, limit, [&] { steps(communicator.team()); });
     warden->count_duties(-1);
   }
   void run(const collective::Name& name, auto&& steps) {
     warden->count_duties(1);
-    rota->run([&] { perform(name, timeout, steps); });
+    rota->run([&, site = call_site] { perform(name, site, timeout, steps); });
   }
 
   std::shared_ptr<Warden> warden;
   Communicator communicator;
   std::atomic<os::Nanoseconds> timeout;
   Transfers transfers{warden, communicator};
-  std::shared_ptr<Rota> rota = std::make_shared<Rota>([this] { return transfers.advance(); });
+  std::shared_ptr<Rota> rota = std::make_shared<Rota>(warden->engine().job(), [this] { return transfers.advance(); });
 };
 
 Id make_id(Span span) {
@@ -95,8 +96,8 @@ void Clique::run(const collective::Name& name, const std::function<void(collecti
 }
 
 os::Ref<Work> Clique::start(const collective::Call& call) {
-  const auto task = [&state = *state_, kept = KeptCall(call), timeout = state_->timeout.load()] {
-    state.perform(kept.get().name, timeout, [&](collective::Team& team) { collective::run(team, kept.get()); });
+  const auto task = [&state = *state_, kept = KeptCall(call), site = call_site, timeout = state_->timeout.load()] {
+    state.perform(kept.get().name, site, timeout, [&](collective::Team& team) { collective::run(team, kept.get()); });
   };
   const bool is_long = bytes_of(call.in) + bytes_of(call.out) >= kLeastToStartAtOnce;
   state_->warden->count_duties(1);

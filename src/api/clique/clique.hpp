@@ -41,6 +41,9 @@ struct Options {
   const std::atomic<bool>* cancelled = nullptr;  // another thread may set it, to make forming throw
 };
 
+// Where the program made this thread's next calls, for a trace: a return address, or a trace::site_in_script().
+inline constinit thread_local const void* call_site = nullptr;
+
 // A message to or from one rank. Those between two ranks with the same tag pair up in order, apart from collectives.
 struct Transfer {
   enum class Direction : bool { kSend, kReceive };
@@ -55,6 +58,7 @@ struct Transfer {
 class Work : public os::Counted {
  public:
   // These two throw what made it fail. wait() is false if `limit` passed first, which does not harm the operation.
+  // Only with no limit may the caller do a collective's work itself.
   virtual bool test() = 0;
   virtual bool wait(os::Nanoseconds limit = kForEver) = 0;
   // Of a finished receive: the sender's rank.

@@ -115,6 +115,7 @@ void Rota::close() {
 }
 
 void Rota::serve() {
+  bootstrap::keep_apart_from_peers(job_);
   os::Nanoseconds engaged_at = 0;
   os::Nanoseconds nap = kUsualNap;
   for (Lock lock(mutex_); !closing_;) {

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "api/clique/clique.hpp"
+#include "bootstrap/job.hpp"
 #include "message/progress.hpp"
 
 namespace baton::clique {
@@ -20,7 +21,7 @@ class Rota : public std::enable_shared_from_this<Rota> {
   enum class Urgency : bool { kWithinANap, kAtOnce };
 
   // The thread also does rounds of `chores`, from expect_chores() until one returns Step::kFinished.
-  explicit Rota(std::function<message::Step()> chores) : chores_(std::move(chores)) {}
+  Rota(const bootstrap::Job& job, std::function<message::Step()> chores) : job_(job), chores_(std::move(chores)) {}
 
   // Runs it on this thread.
   template <class Task>
@@ -54,6 +55,7 @@ class Rota : public std::enable_shared_from_this<Rota> {
   void engage(Urgency urgency);
   void serve();
 
+  const bootstrap::Job& job_;  // valid until close()
   std::function<message::Step()> chores_;
 
   std::mutex mutex_;  // for the rest, and for each Item

@@ -87,6 +87,7 @@ class Transfers::Flight final : public Work {
  private:
   bool settle(auto make_progress) {
     if (request_ == nullptr && !failed_) return true;
+    call_site = site_;
     warden_->visit(&name_, timeout_, [&] {
       make_progress(warden_->engine());
       if (!request_->done()) return;
@@ -105,6 +106,7 @@ class Transfers::Flight final : public Work {
   std::shared_ptr<Warden> warden_;
   communicator::GroupRef group_;
   collective::Name name_;
+  const void* site_ = call_site;
   Transfer transfer_;
   os::Nanoseconds timeout_;
   std::atomic<int> source_{kAnyRank};
