@@ -48,53 +48,29 @@ View SharedMemory::allocate(std::size_t size, std::size_t alignment) {
     return {area, aligned(area->mapping.data(), alignment)};
   }
 
-  const std::size_t taken = os::round_up(std::max<std::size_t>(size, 1), kApart) + alignment - kApart;
+  size = os::round_up(std::max<std::size_t>(size, 1), kApart);
   std::unique_lock lock(mutex_);
-  if (gaps_by_size_.empty() || gaps_by_size_.rbegin()->first < taken) {
+  std::optional<memory::FreeList::Range> block = gaps_.take(size, alignment);
+  if (!block) {
     lock.unlock();
     const std::shared_ptr<Area> arena = map_area(engine_.allocate_shared(kArenaSize), true);
     lock.lock();
     arenas_.emplace(arena.get(), arena);
-    add_gap(arena->mapping.data(), {kArenaSize, arena.get()});
+    gaps_.add({reinterpret_cast<std::uintptr_t>(arena->mapping.data()), kArenaSize, arena.get()});
+    block = gaps_.take(size, alignment);
   }
-  std::byte* start = gaps_by_size_.lower_bound({taken, nullptr})->second;
-  const auto gap = gaps_.find(start);
-  const Area* arena = gap->second.arena;
-  if (const std::size_t left = remove_gap(gap) - taken; left != 0) add_gap(start + taken, {left, arena});
   lock.unlock();
-  return {aligned(start, alignment), [=, this](std::byte* /*block*/) { free_block(arena, start, taken); }};
+  return {reinterpret_cast<std::byte*>(block->start),
+          [this, taken = *block](std::byte* /*start*/) { free_block(taken); }};
 }
 
-void SharedMemory::free_block(const Area* arena, std::byte* start, std::size_t size) {
+void SharedMemory::free_block(memory::FreeList::Range block) {
   std::shared_ptr<Area> emptied;
   const std::lock_guard lock(mutex_);
-  if (const auto next = gaps_.find(start + size); next != gaps_.end() && next->second.arena == arena) {
-    size += remove_gap(next);
-  }
-  if (auto previous = gaps_.lower_bound(start); previous != gaps_.begin()) {
-    --previous;
-    if (previous->second.arena == arena && previous->first + previous->second.size == start) {
-      start = previous->first;
-      size += remove_gap(previous);
-    }
-  }
-  if (size == kArenaSize && arenas_.size() > 1) {
-    emptied = std::move(arenas_.extract(arena).mapped());
-  } else {
-    add_gap(start, {size, arena});
-  }
-}
-
-void SharedMemory::add_gap(std::byte* start, Gap gap) {
-  gaps_.emplace(start, gap);
-  gaps_by_size_.emplace(gap.size, start);
-}
-
-std::size_t SharedMemory::remove_gap(std::map<std::byte*, Gap>::iterator gap) {
-  const std::size_t size = gap->second.size;
-  gaps_by_size_.erase({size, gap->first});
-  gaps_.erase(gap);
-  return size;
+  const memory::FreeList::Range gap = gaps_.add(block);
+  if (gap.size != kArenaSize || arenas_.size() == 1) return;
+  gaps_.remove(gap);
+  emptied = std::move(arenas_.extract(gap.arena).mapped());
 }
 
 Place SharedMemory::place_of(const void* address, std::size_t size) const {

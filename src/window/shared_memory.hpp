@@ -5,9 +5,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
-#include <utility>
 
+#include "memory/free_list.hpp"
 #include "transport/shm/segment.hpp"
 
 namespace baton::message {
@@ -46,16 +45,10 @@ class SharedMemory {
 
  private:
   struct Area;
-  struct Gap {
-    std::size_t size;
-    const Area* arena;
-  };
 
   std::shared_ptr<Area> map_area(transport::shm::SharedRange range, bool owned);
   void drop_area(Area* area);
-  void free_block(const Area* arena, std::byte* start, std::size_t size);
-  void add_gap(std::byte* start, Gap gap);
-  std::size_t remove_gap(std::map<std::byte*, Gap>::iterator gap);
+  void free_block(memory::FreeList::Range block);
 
   message::Engine& engine_;
   mutable std::mutex mutex_;  // no Area's last owner goes while it is held
@@ -65,9 +58,8 @@ class SharedMemory {
   std::map<std::uint64_t, std::weak_ptr<Area>> areas_by_offset_;
 
   // Arenas are the areas that are cut into blocks. An empty one is kept only if there is no other.
-  std::map<const Area*, std::shared_ptr<Area>> arenas_;
-  std::map<std::byte*, Gap> gaps_;
-  std::set<std::pair<std::size_t, std::byte*>> gaps_by_size_;
+  std::map<const void*, std::shared_ptr<Area>> arenas_;
+  memory::FreeList gaps_;
 };
 
 }  // namespace baton::window
