@@ -5,6 +5,7 @@
 
 #include "collective/collective.hpp"
 #include "file/aggregation.hpp"
+#include "file/device_path.hpp"
 #include "file/sieve.hpp"
 #include "message/engine.hpp"
 
@@ -16,6 +17,10 @@ using message::Step;
 // A lock is mostly held for one window, which takes a few of these.
 constexpr std::chrono::microseconds kNapForLock{20};
 constexpr std::size_t kLeastAnnouncedWrite = 4 << 20;
+constexpr std::size_t kMostRunsInChain = 1024;
+
+constexpr memory::device::Route kAggregated{false, "ranks exchange the data of a collective access in main memory"};
+constexpr memory::device::Route kRearranged{false, "the data is converted, scattered, or in runs shorter than a page"};
 
 }  // namespace
 
@@ -109,6 +114,7 @@ Routine Access::perform(Pace pace) {
     file_->storage().expect_writes(total.hull);
   }
   if (together && worth_aggregating(parts, tactics().aggregate)) {
+    if (mine.bytes != 0) note_staging(kAggregated);
     const Aggregation aggregation{ranks, number, direction_, hints_, parts, cursor, stream_, sieve, pause_};
     co_await aggregate(aggregation);
   } else if (mine.bytes != 0) {
@@ -138,8 +144,22 @@ Routine Access::move_alone(Sieve& sieve, Cursor& cursor, const Summary& part) {
   const std::size_t window = tactics().window;
   std::vector<Series> runs;
   Scratch scratch;
+  const auto arena = file_->storage().takes_dma() && stream_.verbatim() ? stream_.arena() : nullptr;
+  const auto suits_dma = [&] { return arena && !cursor.done() && cursor.rest_of_run() >= memory::device::page_size(); };
+  bool rearranged = false;
   while (!cursor.done()) {
     runs.clear();
+    if (suits_dma()) {
+      const std::size_t most_runs = part.ascends != 0 ? kMostRunsInChain : 1;
+      std::size_t asked = 0;
+      for (std::size_t run = 0; run < most_runs && suits_dma(); ++run) asked += cursor.take_run(part.bytes, runs);
+      std::span<std::byte> moved(stream_.next(), asked);
+      co_await sieve.move_by_dma(direction_, runs, *arena, moved);
+      stream_.pass(moved.size());
+      if (moved.size() < asked) break;
+      continue;
+    }
+    rearranged = true;
     const std::size_t bytes = part.ascends != 0 && cursor.rest_of_run() < window
                                   ? cursor.take_within(cursor.offset(), window, runs)
                                   : cursor.take_run(stream_.direct() ? part.bytes : window, runs);
@@ -152,6 +172,12 @@ Routine Access::move_alone(Sieve& sieve, Cursor& cursor, const Summary& part) {
     stream_.put(room);
     if (room.size() < bytes) break;
   }
+  if (rearranged) note_staging(kRearranged);
+}
+
+void Access::note_staging(memory::device::Route route) {
+  const auto arena = file_->storage().takes_dma() ? stream_.arena() : nullptr;
+  if (arena) file_->storage().device_path(direction_, 0).note(*arena, direction_, route);
 }
 
 }  // namespace baton::file

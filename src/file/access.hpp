@@ -6,6 +6,7 @@
 #include "file/file.hpp"
 #include "file/routine.hpp"
 #include "file/stream.hpp"
+#include "memory/device/route.hpp"
 #include "message/progress.hpp"
 
 namespace baton::message {
@@ -37,6 +38,8 @@ class Access final : public message::Task {
 
   Routine perform(Pace pace);
   Routine move_alone(Sieve& sieve, Cursor& cursor, const Summary& part);
+  // If the buffer is in device memory.
+  void note_staging(memory::device::Route route);
   Routine gather_summaries(const Summary& mine, std::span<Summary> all, Pace pace);
   [[nodiscard]] Summary summarise() const;
   [[nodiscard]] const Tactics& tactics() const {

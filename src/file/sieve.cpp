@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "file/device_path.hpp"
 #include "os/settings.hpp"
+#include "trace/recorder.hpp"
 
 namespace baton::file {
 namespace {
@@ -51,6 +53,20 @@ Routine Sieve::read(std::span<const Series> runs, std::span<std::byte>& packed) 
   std::span<std::byte> image = image_.get(hull.size());
   co_await move(Direction::kRead, hull.begin, image);
   packed = packed.first(gather(image, hull.begin, runs, packed.data()));
+}
+
+Routine Sieve::move_by_dma(Direction direction, std::span<const Series> runs, const memory::device::Arena& arena,
+                           std::span<std::byte>& packed) {
+  RangeLock lock(storage_, hull_of(runs), Sharing::kShared);
+  if (direction == Direction::kWrite && !outer_lock_) {
+    co_await pause_.until(Pause::For::kStorage, [&lock] { return lock.take(); });
+  }
+  const trace::Ticks began = trace::now_if_on();
+  DevicePath& path = storage_.device_path(direction, packed.size());
+  const DevicePath::Started started = path.start(direction, runs, packed.data());
+  co_await pause_.until(Pause::For::kStorage, [&] { return path.finished(started.ticket, arena, direction); });
+  trace_storage(direction, started.bytes, began);
+  packed = packed.first(started.bytes);
 }
 
 Routine Sieve::move(Direction direction, Offset offset, std::span<std::byte>& bytes) {

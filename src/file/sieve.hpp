@@ -21,6 +21,9 @@ class Sieve {
   // Shortens `packed` to what lay before the end of the file.
   Routine read(std::span<const Series> runs, std::span<std::byte>& packed);
   Routine read(Offset offset, std::span<std::byte>& bytes) { return move(Direction::kRead, offset, bytes); }
+  // Reads or writes device memory, with no sieving. Shortens `packed` as read() does.
+  Routine move_by_dma(Direction direction, std::span<const Series> runs, const memory::device::Arena& arena,
+                      std::span<std::byte>& packed);
 
  private:
   [[nodiscard]] bool worth_sieving(std::span<const Series> runs) const;

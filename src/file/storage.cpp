@@ -6,8 +6,8 @@
 #include <sys/vfs.h>
 
 #include <limits>
-#include <system_error>
 
+#include "file/device_path.hpp"
 #include "os/settings.hpp"
 #include "os/text.hpp"
 #include "trace/recorder.hpp"
@@ -35,11 +35,6 @@ int control_lock(const os::Descriptor& descriptor, int command, short type, Rang
 }
 
 }  // namespace
-
-void fail_on_file(int number, std::string_view action, const std::string& path) {
-  throw StorageError(number,
-                     fmt::format("cannot {} \"{}\": {}", action, path, std::generic_category().message(number)));
-}
 
 std::string path_of(std::string_view name) {
   const std::size_t colon = name.find(':');
@@ -70,17 +65,36 @@ Storage::Storage(std::string path, int flags, int permissions) : path_(std::move
   struct stat status {};
   if (fstat(number, &status) != 0) fail_on_file(errno, "examine", path_);
   if (S_ISDIR(status.st_mode)) fail_on_file(EISDIR, "open", path_);
+  takes_dma_ = S_ISREG(status.st_mode) || S_ISBLK(status.st_mode);
   has_locks_ = control_lock(descriptor_, F_OFD_GETLK, F_RDLCK, {0, 1}) == 0;
 }
 
+Storage::~Storage() = default;
+
+void Storage::count(Direction direction, std::size_t bytes) {
+  if (direction == Direction::kWrite) changed_ = true;
+  (direction == Direction::kRead ? bytes_read : bytes_written).add(bytes);
+}
+
 void Storage::start(Transfer& transfer, Pace pace) {
-  transfer.descriptor = descriptor_.get();
-  if (transfer.direction == Direction::kWrite) changed_ = true;
   for (Extent& extent : transfer.extents) {
-    (transfer.direction == Direction::kRead ? bytes_read : bytes_written).add(extent.memory.size());
-    if (pace == Pace::kNow) extent.move();
+    extent.descriptor = descriptor_.get();
+    count(transfer.direction, extent.memory.size());
+    if (pace == Pace::kNow) extent.run();
   }
   if (pace == Pace::kBackground) start_in_background(transfer);
+}
+
+DevicePath& Storage::device_path(Direction direction, std::size_t bytes) {
+  count(direction, bytes);
+  const std::lock_guard guard(mutex_);
+  if (!device_path_) device_path_ = std::make_unique<DevicePath>(descriptor_.get(), path_);
+  return *device_path_;
+}
+
+std::string Storage::last_route() const {
+  const std::lock_guard guard(mutex_);
+  return device_path_ ? device_path_->last_route().text() : "";
 }
 
 std::size_t Storage::check(const Transfer& transfer) const {
@@ -157,6 +171,7 @@ void Storage::sync() {
 }
 
 void Storage::close() {
+  device_path_.reset();
   if (::close(descriptor_.release()) != 0 && errno != EINTR) fail_on_file(errno, "close", path_);
 }
 

@@ -1,30 +1,21 @@
-// One process's way to the bytes of a file. Every read and write of file data passes through Storage::start().
+// One process's way to the bytes of a file. Every read and write of file data passes through Storage::start() or
+// its DevicePath.
 #pragma once
 
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <string_view>
 
 #include "file/transfer.hpp"
 #include "os/descriptor.hpp"
-#include "os/error.hpp"
+#include "os/storage_error.hpp"
 
 namespace baton::file {
 
-// A refusal by the file system.
-class StorageError : public Error {
- public:
-  StorageError(int number, const std::string& message) : Error(Cause::kSystem, message), number_(number) {}
-  // An errno.
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-// Throws "cannot <action> <path>: <text of number>".
-[[noreturn]] void fail_on_file(int number, std::string_view action, const std::string& path);
+using baton::StorageError;
+class DevicePath;
 
 // The name without a prefix such as "ufs:", by which other libraries choose a driver.
 std::string path_of(std::string_view name);
@@ -45,6 +36,7 @@ class Storage {
  public:
   // `flags` and `permissions` are those of open(2). A file for writing is made readable too, if that is allowed.
   Storage(std::string path, int flags, int permissions);
+  ~Storage();
 
   // Without the file system's errors, which check() throws once the transfer has finished.
   void start(Transfer& transfer, Pace pace);
@@ -53,6 +45,13 @@ class Storage {
   }
   // Returns the bytes that moved before the end of the file.
   std::size_t check(const Transfer& transfer) const;
+
+  // Whether it is a regular file or a block device.
+  [[nodiscard]] bool takes_dma() const { return takes_dma_; }
+  // Made on first need. Counts `bytes` as about to move along it.
+  DevicePath& device_path(Direction direction, std::size_t bytes);
+  // Of the latest access to device memory; empty if there was none.
+  [[nodiscard]] std::string last_route() const;
 
   // Locks hold against every other access by Baton, through any handle of any process. Where the file system has
   // none, they hold within this object only.
@@ -74,15 +73,19 @@ class Storage {
   void close();
 
  private:
+  void count(Direction direction, std::size_t bytes);
+
   std::string path_;
   os::Descriptor descriptor_;
   bool readable_ = true;
   bool has_locks_ = false;
+  bool takes_dma_ = false;
   std::atomic<bool> changed_{false};  // since the last sync()
 
   // The kernel merges the locks of one descriptor, so those held here never overlap.
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::map<Offset, Offset> locked_;  // from begin to end
+  std::unique_ptr<DevicePath> device_path_;
 };
 
 // Unlocks a range, if take() has locked it.

@@ -7,6 +7,7 @@
 
 #include "datatype/buffer.hpp"
 #include "datatype/signature.hpp"
+#include "memory/device/allocator.hpp"
 
 namespace baton::file {
 
@@ -60,6 +61,16 @@ class Stream {
   [[nodiscard]] std::size_t size() const { return conversion_ ? conversion_->bytes() : buffer_.bytes; }
   // Whether pieces are the program's own memory, and so cost nothing however large.
   [[nodiscard]] bool direct() const { return buffer_.plain() && !conversion_; }
+
+  // The allocator's device memory that the buffer is in, if any.
+  [[nodiscard]] std::shared_ptr<const memory::device::Arena> arena() const {
+    return memory::device::foreign_arena_at(buffer_.base);
+  }
+  // Whether the program's memory, of whatever kind, holds the bytes just as the file does.
+  [[nodiscard]] bool verbatim() const { return buffer_.contiguous() && !conversion_; }
+  // For such a stream, in place of the three below: where its next bytes are, and that some have moved.
+  [[nodiscard]] std::byte* next() const { return buffer_.base + given_; }
+  void pass(std::size_t bytes) { put_ = given_ += bytes; }
 
   // The next bytes to write.
   std::span<std::byte> take(std::size_t bytes, Scratch& scratch);

@@ -8,6 +8,7 @@
 
 #include "memory/cuda/allocation.hpp"
 #include "memory/cuda/driver.hpp"
+#include "memory/driver_watch.hpp"
 #include "os/settings.hpp"
 
 namespace baton::memory {
@@ -65,6 +66,8 @@ void watch_behind(const std::string& path) {
   }
 }
 
+}  // namespace
+
 bool driver_is_loaded() {
   if (driver_seen.load(std::memory_order_relaxed)) return true;
   const std::uint64_t loaded = libraries_loaded();
@@ -79,8 +82,6 @@ bool driver_is_loaded() {
   if (searched_at.exchange(loaded, std::memory_order_relaxed) == 0) watch_behind(libraries.last);
   return false;
 }
-
-}  // namespace
 
 constinit std::atomic<link_map* const*> detail::next_library{&always_a_library};
 

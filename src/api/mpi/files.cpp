@@ -5,6 +5,7 @@
 
 #include "api/mpi/arguments.hpp"
 #include "api/mpi/errhandler.hpp"
+#include "api/mpi/environment.hpp"
 #include "api/mpi/file.hpp"
 #include "api/mpi/group.hpp"
 
@@ -100,6 +101,10 @@ void set_info(File& file, const Info* info) { file.opened().set_hints("MPI_File_
 void get_info(const File& file, MPI_Info& info) {
   Info::Entries entries = file.opened().hints().describe();
   entries.emplace_back("filename", file.opened().storage().path().substr(0, MPI_MAX_INFO_VAL - 1));
+  entries.emplace_back("mpi_memory_alloc_kinds", kMemoryKinds);
+  if (const std::string route = file.opened().storage().last_route(); !route.empty()) {
+    entries.emplace_back("baton_route", route.substr(0, MPI_MAX_INFO_VAL - 1));
+  }
   info = publish_info(std::move(entries));
 }
 

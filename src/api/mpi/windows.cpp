@@ -12,6 +12,7 @@
 #include "api/mpi/group.hpp"
 #include "api/mpi/runtime.hpp"
 #include "api/mpi/win.hpp"
+#include "memory/device/allocator.hpp"
 #include "os/text.hpp"
 
 namespace baton::mpi {
@@ -46,10 +47,21 @@ class Allocations {
   std::unordered_map<void*, window::View> blocks_;
 };
 
+memory::device::Origin origin_named(const std::string& name) {
+  try {
+    return memory::device::Origin::parse(name);
+  } catch (const Error& error) {
+    reject(MPI_ERR_INFO_VALUE, "baton_memory: {}", error.what());
+  }
+}
+
 void alloc_mem(MPI_Aint size, const Info* info, void*& base) {
   require_running();
   check_not_negative(MPI_ERR_ARG, size, "size");
-  base = Allocations::instance().add(window_services().memory.allocate(size, alignment_hint(info)));
+  const std::size_t alignment = alignment_hint(info);
+  const std::optional<std::string> origin = info != nullptr ? info->get("baton_memory") : std::nullopt;
+  base = Allocations::instance().add(origin ? memory::device::allocate(origin_named(*origin), size, alignment)
+                                            : window_services().memory.allocate(size, alignment));
 }
 
 void free_mem(void* base) {

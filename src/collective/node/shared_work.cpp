@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collective/algorithms/algorithms.hpp"
+#include "memory/device/allocator.hpp"
 #include "os/settings.hpp"
 
 namespace baton::collective {
@@ -42,6 +43,9 @@ SharedWork::SharedWork(Team& team, const Call& call, const Reduction& reduction)
       bytes_ += call.in[rank].bytes;
     }
   }
+  // The kernel cannot copy a PCI device's memory for another process.
+  willing = willing && !memory::device::foreign_arena_at(call.in[0].base) &&
+            !memory::device::foreign_arena_at(call.out.one().base);
   const bool keeps_result = call.pattern != Pattern::kReduce || team.rank() == call.root;
   mine_.out_end = mine_.out_begin + (keeps_result ? call.out.one().bytes : 0);
   mine_.willing = static_cast<std::int32_t>(willing);

@@ -9,12 +9,22 @@
 #include "memory/cuda/allocation.hpp"
 #include "os/error.hpp"
 #include "os/random.hpp"
+#include "transport/ofi/device_routes.hpp"
 #include "transport/ofi/provider.hpp"
 
 namespace baton::transport::ofi {
 namespace {
 
 static_assert(sizeof(Operation::scratch) >= sizeof(fi_context2) && offsetof(Operation, scratch) == 0);
+
+// FI_MR_DMABUF and fi_mr_dmabuf, which headers before 1.20 lack. The second takes the place of the iovec.
+constexpr std::uint64_t kAsDmaBuf = std::uint64_t{1} << 40;
+struct DmaBufRange {
+  int descriptor;
+  std::uint64_t offset;
+  std::size_t size;
+  void* mapped_at;
+};
 
 struct Close {
   template <class Object>
@@ -31,7 +41,9 @@ int outcome(ssize_t result) { return result == -FI_EAGAIN ? Fabric::kAgain : sta
 
 struct Fabric::Objects {
   Objects(int ranks, std::size_t largest_message, bool one_machine)
-      : library(load_library(ranks)), info(choose_provider(library, largest_message, one_machine)) {
+      : library(load_library(ranks)),
+        info(choose_provider(library, largest_message, one_machine)),
+        device_routes([=] { return std::make_unique<Fabric>(ranks, largest_message, one_machine); }) {
     open(fabric, "open the fabric", [&](auto** made) { return library.open_fabric(info->fabric_attr, made, nullptr); });
     open(domain, "open the device", [&](auto** made) { return fi_domain(fabric.get(), info.get(), made, nullptr); });
     fi_av_attr table{};
@@ -83,6 +95,7 @@ struct Fabric::Objects {
 
   const Library& library;
   Info info;
+  DeviceRoutes device_routes;
   Owned<fid_fabric> fabric;
   Owned<fid_domain> domain;
   Owned<fid_av> addresses;
@@ -123,7 +136,15 @@ Fabric::Address Fabric::resolve(std::span<const std::byte> name) {
 
 void Fabric::Unregister::operator()(fid_mr* region) const { fi_close(&region->fid); }
 
+bool Fabric::takes_dma_buf() const {
+  return objects_->library.version() >= FI_VERSION(1, 20) && (objects_->info->caps & FI_HMEM) != 0;
+}
+
 Fabric::Registered Fabric::register_memory(memory::Region region, Access access) {
+  return objects_->device_routes.allow(*this, region, access) ? register_unproved(region, access) : Registered{};
+}
+
+Fabric::Registered Fabric::register_unproved(memory::Region region, Access access) {
   const iovec range{region.data, region.size};
   fi_mr_attr attributes{};
   attributes.mr_iov = &range;
@@ -139,9 +160,17 @@ Fabric::Registered Fabric::register_memory(memory::Region region, Access access)
     attributes.iface = FI_HMEM_CUDA;
     attributes.device.cuda = allocation.device;
   }
+  DmaBufRange part{};
+  const auto arena = memory::device::arena_at(region.data);
+  const bool as_dma_buf = arena && arena->dma_buf && takes_dma_buf();
+  if (as_dma_buf) {
+    std::byte* const start = arena->region.data;
+    part = {arena->dma_buf.get(), static_cast<std::uint64_t>(region.data - start), region.size, start};
+    attributes.mr_iov = reinterpret_cast<const iovec*>(&part);
+  }
 
   fid_mr* made = nullptr;
-  if (fi_mr_regattr(objects_->domain.get(), &attributes, 0, &made) != 0) return {};
+  if (fi_mr_regattr(objects_->domain.get(), &attributes, as_dma_buf ? kAsDmaBuf : 0, &made) != 0) return {};
   std::unique_ptr<fid_mr, Unregister> owner(made);
   if (objects_->needs(FI_MR_ENDPOINT) &&
       (fi_mr_bind(made, &objects_->endpoint->fid, 0) != 0 || fi_mr_enable(made) != 0)) {

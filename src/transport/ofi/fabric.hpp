@@ -69,7 +69,10 @@ class Fabric {
   Address resolve(std::span<const std::byte> name);
   [[nodiscard]] std::string error_text(int error) const;
 
+  // The allocator's device memory is refused unless its route has been proved.
   Registered register_memory(memory::Region region, Access access);
+  Registered register_unproved(memory::Region region, Access access);
+  [[nodiscard]] bool takes_dma_buf() const;
 
   // These six return 0, kAgain, or an error.
   static constexpr int kAgain = -1;
