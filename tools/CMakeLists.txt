@@ -33,7 +33,8 @@ baton_other_names(baton mpiexec mpirun)
 find_package(CLI11 REQUIRED)
 file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(baton-commands ${command_sources})
-target_link_libraries(baton-commands PRIVATE baton_launch baton_installation baton_engine baton_trace_tools baton_loss CLI11::CLI11)
+target_link_libraries(baton-commands PRIVATE baton_launch baton_installation baton_engine baton_trace_tools baton_loss
+                      baton_topo baton_bench_dma CLI11::CLI11)
 set_target_properties(baton-commands PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 set_source_files_properties(commands/main.cpp PROPERTIES COMPILE_OPTIONS -O0)  # CLI11 is slow to optimise
 

@@ -3,9 +3,11 @@
 #include <cstdio>
 
 #include "bench/collectives/command_line.hpp"
+#include "bench/dma/command_line.hpp"
 #include "commands/info.hpp"
 #include "commands/status.hpp"
 #include "loss/command_line.hpp"
+#include "topo/command_line.hpp"
 #include "trace/command_line.hpp"
 #include "whatif/command_line.hpp"
 
@@ -26,6 +28,8 @@ int main(int count, char** arguments) {
     baton::whatif::add_command(baton, count, arguments);
     CLI::App& bench = *baton.add_subcommand("bench", "Measure this machine")->require_subcommand(1);
     baton::bench::collectives::add_command(bench);
+    baton::bench::dma::add_command(bench);
+    baton::topo::add_command(baton);
     baton::loss::add_command(baton);
     baton.add_subcommand("info", "Print the settings, and which copy paths work here")
         ->callback(baton::commands::print_info);
