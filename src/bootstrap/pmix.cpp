@@ -96,6 +96,11 @@ Info switch_on(std::string_view key) {
 class Pmix final : public Manager {
  public:
   Pmix() {
+    // These servers size their shared store by the first fence, and abort when a later one brings more.
+    const char* version = std::getenv("PMIX_VERSION");
+    for (const std::string_view faulty : {"5.0.0", "5.0.1", "5.0.2"}) {
+      if (version != nullptr && version == faulty) setenv("PMIX_GDS_MODULE", "hash", 1);
+    }
     // The library's thread inherits this one's name, and its deafness to the program's signals.
     int status = 0;
     os::start_thread("baton-pmix", [&] { status = library_.init(&self_, nullptr, 0); }).join();

@@ -84,11 +84,19 @@ void forget_route_of_other_root(TeamState& state, const Call& call) {
   forget_route_of_other_root(team.state(), call);
 }
 
-// Both ends of this copy are known here, and no message will compare them.
-[[gnu::always_inline]] inline void check_own_block(Pattern pattern, const Call& call, int rank) {
+// Both ends of this copy are known here, and no message will compare them. A call that fails here still counts, so
+// that ranks which wait for it are told why, and later calls match.
+[[gnu::always_inline]] inline void check_own_block(Team& team, Pattern pattern, const Call& call) {
+  const int rank = team.rank();
   const bool rooted = pattern == Pattern::kGather || pattern == Pattern::kScatter;
-  if (pattern == Pattern::kAllgather || pattern == Pattern::kAlltoall || (rooted && rank == call.root)) {
+  if (pattern != Pattern::kAllgather && pattern != Pattern::kAlltoall && !(rooted && rank == call.root)) return;
+  try {
     require_fit(call.in[rank].bytes, call.out[rank].bytes, call.varying && !sizes_are_common(pattern));
+  } catch (const Error&) {
+    TeamState& state = team.state();
+    state.annex.journal.note(team.context(), ++state.calls, {.refused = true, .reported = true}, call.name);
+    for (const message::PeerId peer : team.peers()) team.engine().wake(peer);
+    throw;
   }
 }
 
@@ -106,7 +114,7 @@ void forget_route_of_other_root(TeamState& state, const Call& call) {
   if (team.has_two_groups()) [[unlikely]] {
     return enter_between_groups(team, call, form);
   }
-  check_own_block(pattern, call, team.rank());
+  check_own_block(team, pattern, call);
   const Problem problem = problem_of(pattern, call, team.size());
   const Route& route = state.routes[static_cast<int>(pattern)];
   const bool blocking = form == Form::kBlocking;
@@ -115,7 +123,7 @@ void forget_route_of_other_root(TeamState& state, const Call& call) {
   }
   const bool by_board = blocking && route.path != Path::kMessages && (state.board || !state.asked_for_board);
   state.annex.journal.note(team.context(), ++state.calls,
-                           {problem.bytes, call.root, pattern, form, call.varying, by_board}, call.name);
+                           {problem.bytes, call.root, pattern, form, call.varying, false, by_board}, call.name);
   return route;
 }
 

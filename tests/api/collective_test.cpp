@@ -333,7 +333,7 @@ TEST(Collectives, AVaryingBlockMayBeShortButNotLong) {
   EXPECT_EQ(in, listed(2 * size(), [](int i) { return i % 2 == 0 ? 7 : -1; }));
 }
 
-// It needs 6 GiB, so it runs only when asked for.
+// It needs 6 GiB for each rank, so only `make stress` runs it.
 TEST(Collectives, DISABLED_ThreeGibibytesWithArgumentsThatFitAnInt) {
   constexpr int kCount = 3 << 27;
   std::vector<long> data(kCount, rank() + 1);
@@ -345,6 +345,20 @@ TEST(Collectives, DISABLED_ThreeGibibytesWithArgumentsThatFitAnInt) {
   if (rank() == 0) std::memset(data.data(), 0, 8L * kCount);
   MPI_Bcast(data.data(), kCount, MPI_LONG, 0, MPI_COMM_WORLD);
   EXPECT_TRUE(all_are(0));
+
+  const int each = kCount / size();
+  const auto expect_blocks = [&](auto wanted) {
+    for (int block = 0; block < size(); ++block) {
+      for (const long at : {0, each / 2, each - 1}) EXPECT_EQ(data[1L * each * block + at], wanted(block));
+    }
+  };
+  std::fill_n(&data[1L * each * rank()], each, rank() + 1);
+  MPI_Allgather(MPI_IN_PLACE, 0, MPI_LONG, data.data(), each, MPI_LONG, MPI_COMM_WORLD);
+  expect_blocks([](int block) { return block + 1; });
+  MPI_Alltoall(MPI_IN_PLACE, 0, MPI_LONG, data.data(), each, MPI_LONG, MPI_COMM_WORLD);
+  expect_blocks([](int /*block*/) { return rank() + 1; });
+  MPI_Gather(rank() == 0 ? MPI_IN_PLACE : data.data(), each, MPI_LONG, data.data(), each, MPI_LONG, 0, MPI_COMM_WORLD);
+  expect_blocks([](int block) { return (rank() == 0 ? block : rank()) + 1; });
 }
 
 TEST(Collectives, RanksThatDisagreeAreToldOfBothCalls) {

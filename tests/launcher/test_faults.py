@@ -8,13 +8,12 @@ from pathlib import Path
 
 from jobs import ACTOR, MPIEXEC, JobTest, Word, behind_script
 
-REPEATS = int(os.environ.get("TEST_REPEATS", "50"))
 STUBBORN = behind_script("trap '' INT TERM; \"$@\"; exit $?")
 
 
 class Ranks(JobTest):
     def test_every_rank_exits_with_3_right_after_init(self) -> None:
-        self.assertEqual({self.job(2, ACTOR, "init", "exit=3").status for _ in range(REPEATS)}, {3})
+        self.assertEqual({self.job(2, ACTOR, "init", "exit=3").status for _ in range(50)}, {3})
 
     def test_a_crash_ends_the_job_and_leaves_nothing(self) -> None:
         shared = set(os.listdir("/dev/shm"))

@@ -12,7 +12,7 @@ import time
 import unittest
 from pathlib import Path
 
-from jobs import BATON, BUILD, JobTest, Outcome
+from jobs import ACTOR, BATON, BUILD, JobTest, Outcome
 
 MINUTES = float(os.environ.get("STRESS_MINUTES", "60"))
 KILLS = int(os.environ.get("STRESS_KILLS", "1000"))
@@ -84,6 +84,16 @@ class Kills(Stress):
             if name == "traffic":
                 self.assertRegex(outcome.errors, r"rank \d was killed by signal 9")
         print(f"\n{KILLS} kills; the slowest job took {slowest:.2f} s to vanish")
+
+
+class Sizes(Stress):
+    def test_collectives_of_three_gibibytes(self):
+        words = ["--gtest_also_run_disabled_tests", "--gtest_filter=*Gibibytes*"]
+        outcome = self.job(2, BUILD / "tests/mpi_collective_test", *words)
+        self.assertEqual(outcome.status, 0, outcome.output + outcome.errors)
+
+    def test_every_rank_exits_with_3_a_thousand_times(self):
+        self.assertEqual({self.job(2, ACTOR, "init", "exit=3").status for _ in range(1000)}, {3})
 
 
 class Limits(Stress):

@@ -15,7 +15,7 @@ void SendBuffer::attach(void* address, std::size_t size) {
   if (address == nullptr && size != 0) reject(MPI_ERR_BUFFER, "buffer is null");
   attached_ = true;
   address_ = address;
-  size_ = address == MPI_BUFFER_AUTOMATIC ? 0 : size;
+  size_ = size;
 }
 
 void SendBuffer::detach(void*& address, std::size_t& size) {
@@ -143,12 +143,18 @@ void detach_from(SendBuffer& buffer, void*& address, Size& size) {
   size = std::in_range<Size>(bytes) ? static_cast<Size>(bytes) : MPI_UNDEFINED;
 }
 
-void attach(void* address, MPI_Count size) { process_buffer().attach(address, size); }
+std::size_t check_size(const void* address, MPI_Count size) {
+  return address == MPI_BUFFER_AUTOMATIC ? 0 : check_count(size, "size");
+}
+
+void attach(void* address, MPI_Count size) { process_buffer().attach(address, check_size(address, size)); }
 void detach(void*& address, auto& size) { detach_from(process_buffer(), address, size); }
 void flush() { process_buffer().flush(); }
 void iflush(MPI_Request& handle) { handle = nonblocking(os::make_ref<Flush>(process_buffer(), nullptr)); }
 
-void attach_to(auto& owner, void* address, MPI_Count size) { owner.send_buffer.attach(address, size); }
+void attach_to(auto& owner, void* address, MPI_Count size) {
+  owner.send_buffer.attach(address, check_size(address, size));
+}
 void detach_from_owner(auto& owner, void*& address, auto& size) { detach_from(owner.send_buffer, address, size); }
 void flush_of(auto& owner) { owner.send_buffer.flush(); }
 void iflush_of(auto& owner, MPI_Request& handle) {

@@ -49,8 +49,9 @@ class EvenBlocks {
 
   [[nodiscard]] bool in_place() const { return data_.in_place(); }
   [[nodiscard, gnu::always_inline]] Blocks blocks(int count) const {
+    if (count == 0) return {};
     const datatype::Buffer first = data_.buffer();
-    return count == 0 ? Blocks() : Blocks(first, data_.count * resolve<Datatype>(data_.type, data_.type_name).extent());
+    return {first, data_.count == 0 ? 0 : data_.count * resolve<Datatype>(data_.type, data_.type_name).extent()};
   }
 
  private:

@@ -39,6 +39,8 @@ class Comm final : public ErrorScope, public communicator::Communicator {
 // Gives a new communicator its handle and its parent's error handler and session; MPI_COMM_NULL where there is none.
 MPI_Comm publish(std::optional<communicator::Communicator> communicator, const Comm& parent);
 
+void comm_set_info(Comm& comm, const Info* info);
+
 // Throws for a predefined communicator too.
 Comm& resolve_freeable(MPI_Comm handle);
 void free_comm(MPI_Comm& handle);

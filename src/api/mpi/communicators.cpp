@@ -17,14 +17,6 @@ namespace {
 constexpr std::array kAssertions = {"mpi_assert_no_any_tag", "mpi_assert_no_any_source", "mpi_assert_exact_length",
                                     "mpi_assert_allow_overtaking", "mpi_assert_strict_persistent_collective_ordering"};
 
-void comm_set_info(Comm& comm, const Info* info) {
-  if (info == nullptr) return;
-  for (const char* key : kAssertions) {
-    const std::string value = os::lower_case(os::trim(info->get(key).value_or("")));
-    if (value == "true" || value == "false") comm.hints.set(key, value);
-  }
-}
-
 void comm_get_info(const Comm& comm, MPI_Info& handle) {
   const auto info = os::make_ref<Info>(comm.hints.entries());
   for (const char* key : kAssertions) {
@@ -217,6 +209,14 @@ void intercomm_merge(Comm& parent, bool high, MPI_Comm& result) {
 }
 
 }  // namespace
+
+void comm_set_info(Comm& comm, const Info* info) {
+  if (info == nullptr) return;
+  for (const char* key : kAssertions) {
+    const std::string value = os::lower_case(os::trim(info->get(key).value_or("")));
+    if (value == "true" || value == "false") comm.hints.set(key, value);
+  }
+}
 
 MPI_Comm publish(std::optional<communicator::Communicator> communicator, const Comm& parent) {
   if (!communicator) return MPI_COMM_NULL;

@@ -46,22 +46,22 @@ class ErrorsInStatus {
     try {
       conclude(RequestView(handle, kEntry), handle, entry(statuses_, position));
     } catch (const Failure& failure) {
-      if (first_.empty()) {
-        first_ = fmt::format("request {} failed: {}", index, failure.what());
-        scope_ = os::Ref<ErrorScope>(failure.scope());
+      const int code = current_error_code("a request");
+      if (!first_) {
+        first_.emplace(MPI_ERR_IN_STATUS, fmt::format("request {} failed: {}", index, failure.what()), failure.scope());
+        first_->code_of_request = code;
       }
-      if (statuses_ != nullptr) statuses_[position].MPI_ERROR = current_error_code("a request");
+      if (statuses_ != nullptr) statuses_[position].MPI_ERROR = code;
     }
   }
 
   void report() const {
-    if (!first_.empty()) reject_on(scope_.get(), MPI_ERR_IN_STATUS, "{}", std::string_view(first_));
+    if (first_) throw Failure(*first_);
   }
 
  private:
   MPI_Status* statuses_;
-  std::string first_;
-  os::Ref<ErrorScope> scope_;
+  std::optional<Failure> first_;
 };
 
 template <class Patience, class Handle>

@@ -33,7 +33,7 @@ void get_count(const MPI_Status& status, const Datatype& type, auto& count) {
   const std::uint64_t bytes = abi::status_bytes(status);
   const std::size_t size = type.size();
   if (size == 0) {
-    count = 0;
+    count = bytes == 0 ? 0 : MPI_UNDEFINED;
   } else {
     set_or_undefined(count, bytes % size == 0 ? std::optional(bytes / size) : std::nullopt);
   }

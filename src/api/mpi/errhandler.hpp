@@ -20,6 +20,10 @@ class Errhandler : public os::Counted {
   MPI_Errhandler handle = MPI_ERRHANDLER_NULL;
 };
 
+// For a call that makes a communicator from groups alone.
+template <>
+[[gnu::cold]] int report<Errhandler>(const char* call, MPI_Errhandler handle);
+
 void check_suits(const Errhandler& errhandler, HandleKind kind);
 
 // Makes the predefined handlers valid. Any thread may call it, at any time.

@@ -124,7 +124,8 @@ int code_of(const Failure& failure, std::string_view call) {
 
 int report_failure(const Failure& failure, const char* call, ErrorScope* scope) {
   int code = code_of(failure, call);
-  call_errhandler(failure.scope() != nullptr ? failure.scope() : scope, code,
+  int of_request = failure.code_of_request;
+  call_errhandler(failure.scope() != nullptr ? failure.scope() : scope, of_request != MPI_SUCCESS ? of_request : code,
                   fmt::format("{} ({})", message_of(failure, call), text_of_code(failure.code())));
   return code;
 }
@@ -180,6 +181,17 @@ void ErrorScope::set_errhandler(os::Ref<Errhandler> errhandler) {
 }
 
 void ErrorScope::inherit_errhandler(const ErrorScope& parent) { errhandler_ = parent.errhandler(); }
+
+template <>
+int report<Errhandler>(const char* call, MPI_Errhandler handle) {
+  struct Unborn final : ErrorScope {
+    [[nodiscard]] HandleBits handle_bits() const override { return bits_of(MPI_COMM_NULL); }
+  } scope;
+  Errhandler* errhandler = handles<Errhandler>.find(handle);
+  if (errhandler == nullptr || !errhandler->suits(HandleKind::kComm)) return report(call);
+  scope.set_errhandler(os::Ref(errhandler));
+  return report(call, &scope);
+}
 
 void check_suits(const Errhandler& errhandler, HandleKind kind) {
   if (!errhandler.suits(kind)) reject(MPI_ERR_ERRHANDLER, "errhandler was made for another kind of object");

@@ -43,6 +43,8 @@ class Failure : public std::runtime_error {
   [[nodiscard]] int code() const { return code_; }
   [[nodiscard]] ErrorScope* scope() const { return scope_.get(); }
 
+  int code_of_request = MPI_SUCCESS;  // with MPI_ERR_IN_STATUS: what the handler is given
+
  private:
   int code_;
   os::Ref<ErrorScope> scope_;

@@ -26,6 +26,10 @@ class Group final : public os::Counted {
 // MPI_GROUP_EMPTY if it has no members.
 MPI_Group publish_group(const communicator::Group& members, Session* session = nullptr);
 
+// To the handler of its session.
+template <>
+[[gnu::cold]] int report<Group>(const char* call, MPI_Group handle);
+
 // Makes MPI_GROUP_EMPTY valid.
 void define_empty_group();
 

@@ -90,6 +90,12 @@ void translate_ranks(const Group& from, int /*n*/, std::span<const int> ranks, c
 
 }  // namespace
 
+template <>
+int report<Group>(const char* call, MPI_Group handle) {
+  const Group* group = handles<Group>.find(handle);
+  return report(call, group != nullptr ? group->session() : nullptr);
+}
+
 MPI_Group publish_group(const communicator::Group& members, Session* session) {
   if (members.size() == 0) return MPI_GROUP_EMPTY;
   return handles<Group>.add(os::make_ref<Group>(communicator::GroupRef(&members), session));

@@ -51,12 +51,27 @@ Placement guided_placement(const Comm& comm, const Info* info) {
   return resource ? placement_by(comm, *resource) : Placement{};
 }
 
-// Splits by the largest kind of part that the members do not all share.
-Placement unguided_placement(Comm& comm, Info* info) {
-  communicator::Location mine = communicator::locate_process();
-  std::ranges::transform(mine, mine.begin(), color_of);
-  std::vector<communicator::Location> all(comm.size());
-  collective::allgather(comm.local_team(), "MPI_Comm_split_type", &mine, all.data(), sizeof mine);
+// The colours of each member that asks for an unguided split. Every member calls it: one that passes MPI_UNDEFINED
+// cannot know what the others pass.
+std::vector<communicator::Location> gather_locations(Comm& comm, bool asks) {
+  struct Entry {
+    int asks;
+    communicator::Location location;
+  } mine{asks ? 1 : 0, {}};
+  if (asks) std::ranges::transform(communicator::locate_process(), mine.location.begin(), color_of);
+  std::vector<Entry> entries(comm.size());
+  collective::allgather(comm.local_team(), "MPI_Comm_split_type", &mine, entries.data(), sizeof mine);
+  std::swap(entries[0], entries[comm.rank()]);
+  std::vector<communicator::Location> locations;
+  for (const Entry& entry : entries) {
+    if (entry.asks != 0) locations.push_back(entry.location);
+  }
+  return locations;
+}
+
+// Splits by the largest kind of part that the members do not all share. This member's location is the first.
+Placement unguided_placement(std::span<const communicator::Location> all, Info* info) {
+  const communicator::Location& mine = all.front();
   for (std::size_t level = 0; level < mine.size(); ++level) {
     if (std::ranges::all_of(all, [&](const communicator::Location& each) { return each[level] == mine[level]; }))
       continue;
@@ -80,6 +95,7 @@ void get_hw_resource_info(MPI_Info& info) {
 }  // namespace
 
 Placement choose_placement(Comm& comm, int split_type, Info* info) {
+  const auto locations = gather_locations(comm, split_type == MPI_COMM_TYPE_HW_UNGUIDED);
   switch (split_type) {
     case MPI_UNDEFINED:
       return {};
@@ -93,7 +109,7 @@ Placement choose_placement(Comm& comm, int split_type, Info* info) {
     case MPI_COMM_TYPE_HW_GUIDED:
       return guided_placement(comm, info);
     case MPI_COMM_TYPE_HW_UNGUIDED:
-      return unguided_placement(comm, info);
+      return unguided_placement(locations, info);
     default:
 #ifdef BATON_ABI_OPENMPI
       if (split_type == OMPI_COMM_TYPE_CU || split_type == OMPI_COMM_TYPE_CLUSTER) return {0, {}};

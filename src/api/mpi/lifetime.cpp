@@ -32,7 +32,7 @@ constinit std::mutex users_mutex;
 int users = 0;
 
 constinit std::atomic<Phase> world_phase{Phase::kBeforeInit};
-int thread_level = MPI_THREAD_SINGLE;
+int thread_level = MPI_THREAD_MULTIPLE;  // until MPI_Init, that of sessions
 pthread_t main_thread;
 // Never destroyed, so that MPI_Finalize takes no longer than it must.
 Comm* world = nullptr;
@@ -55,7 +55,9 @@ void start_engine() {
 }
 
 void leave_job() {
-  process_buffer().flush();
+  void* address = nullptr;
+  std::size_t size = 0;
+  process_buffer().detach(address, size);
   engine().drain();
   part_from_other_jobs();
   if (print_counters.on()) {
@@ -79,7 +81,6 @@ Comm* define_comm(MPI_Comm handle, const char* name, message::Context context, m
 
 void define_info_env(int argc, char** argv) {
   auto* info = new Info(describe_launch(argc, argv));
-  info->set("maxprocs", std::to_string(engine().job().size));
   info->set("thread_level", name_of_thread_level(thread_level));
   info->set("mpi_initial_errhandler", "mpi_errors_are_fatal");
   handles<Info>.define(MPI_INFO_ENV, *info);
@@ -121,7 +122,7 @@ void initialized(int& flag) { flag = world_phase != Phase::kBeforeInit ? 1 : 0; 
 void finalized(int& flag) { flag = world_phase == Phase::kFinalized ? 1 : 0; }
 
 void query_thread(int& provided) {
-  require_world();
+  require_running();
   provided = thread_level;
 }
 

@@ -8,7 +8,7 @@ namespace {
 // The same block for every neighbour.
 struct OneBlock {
   const Data& data;
-  [[nodiscard]] Blocks blocks(int /*count*/) const { return data.buffer(); }
+  [[nodiscard]] Blocks blocks(int count) const { return count == 0 ? Blocks() : data.buffer(); }
 };
 
 template <class Send, class Receive>

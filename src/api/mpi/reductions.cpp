@@ -23,13 +23,12 @@ namespace {
 }
 
 template <Name kName>
-void reduce(const void* sendbuf, void* recvbuf, MPI_Count count, const Datatype& type, const Op& op, int root,
+void reduce(const void* sendbuf, void* recvbuf, MPI_Count count, MPI_Datatype type_handle, MPI_Op op, int root,
             Comm& comm, auto&... form) {
   const Role role(root, comm);
-  // A rank beside the root of an intercommunicator takes no part, so its operation need not suit its datatype.
-  const Reducer reducer = role.is_root || role.is_member
-                              ? Reducer(op, type)
-                              : Reducer(resolve<Op>(MPI_BOR, "op"), resolve<Datatype>(MPI_BYTE, "datatype"));
+  const bool takes_part = role.is_root || role.is_member;  // a rank beside the root of an intercommunicator does not
+  const Datatype& type = check_committed(takes_part ? type_handle : MPI_BYTE, "datatype");
+  const Reducer reducer(resolve<Op>(takes_part ? op : MPI_BOR, "op"), type);
   Call call{.name = kName, .pattern = Pattern::kReduce, .root = role.root, .reduction = &reducer.reduction()};
   if (role.is_root && role.is_member) {
     describe_both(call, sendbuf, recvbuf, count, type, comm);
@@ -48,7 +47,7 @@ void reduce_everywhere(const void* sendbuf, void* recvbuf, MPI_Count count, cons
   if (kPattern != Pattern::kAllreduce && comm.inter()) reject(MPI_ERR_COMM, "comm is an intercommunicator");
   const Reducer reducer(op, type);
   Call call{.name = kName, .pattern = kPattern, .reduction = &reducer.reduction()};
-  if (kPattern == Pattern::kExclusiveScan && comm.rank() == 0 && recvbuf == nullptr) {
+  if (kPattern == Pattern::kExclusiveScan && comm.rank() == 0 && recvbuf == nullptr && sendbuf != MPI_IN_PLACE) {
     call.in = vector_at(sendbuf, "sendbuf", count, type);
   } else {
     describe_both(call, sendbuf, recvbuf, count, type, comm);

@@ -74,6 +74,7 @@ void describe_set(const Session& /*session*/, std::string_view set, MPI_Info& in
 }
 
 void group_from_set(Session& session, std::string_view set, MPI_Group& group) {
+  group = MPI_GROUP_NULL;  // for a set that does not exist
   group = publish_group(*members_of(set), &session);
 }
 

@@ -234,7 +234,7 @@ std::vector<int> weights_from(const int* weights, std::size_t count, const char*
 }
 
 void dist_graph_create_adjacent(Comm& comm, int /*indegree*/, Ints sources, const int* sourceweights, int /*outdegree*/,
-                                Ints destinations, const int* destweights, const Info* /*info*/, bool /*reorder*/,
+                                Ints destinations, const int* destweights, const Info* info, bool /*reorder*/,
                                 MPI_Comm& result) {
   require_one_group(comm);
   const auto ends = [&](Ints ranks, const char* ranks_name, const int* weights, const char* weights_name) {
@@ -245,10 +245,11 @@ void dist_graph_create_adjacent(Comm& comm, int /*indegree*/, Ints sources, cons
                                               ends(destinations, "destinations", destweights, "destweights"),
                                               sourceweights != MPI_UNWEIGHTED || destweights != MPI_UNWEIGHTED);
   result = split_with(comm, 0, "MPI_Dist_graph_create_adjacent", [&](int) { return graph; });
+  comm_set_info(*handles<Comm>.find(result), info);
 }
 
 void dist_graph_create(Comm& comm, int /*n*/, Ints sources, Ints degrees, const int* destinations, const int* weights,
-                       const Info* /*info*/, bool /*reorder*/, MPI_Comm& result) {
+                       const Info* info, bool /*reorder*/, MPI_Comm& result) {
   require_one_group(comm);
   check_ranks(sources, comm.size(), "sources");
   check_none_negative(degrees, MPI_ERR_ARG, "degrees");
@@ -265,6 +266,7 @@ void dist_graph_create(Comm& comm, int /*n*/, Ints sources, Ints degrees, const 
   constexpr collective::Name kCall = "MPI_Dist_graph_create";
   auto graph = DistributedGraph::assemble(comm.team(), edges, weights != MPI_UNWEIGHTED, kCall);
   result = split_with(comm, 0, kCall, [&](int) { return graph; });
+  comm_set_info(*handles<Comm>.find(result), info);
 }
 
 void dist_graph_neighbors_count(const Comm& comm, int& indegree, int& outdegree, int& weighted) {

@@ -21,6 +21,7 @@ struct Signature {
   Pattern pattern = Pattern::kBarrier;
   Form form = Form::kBlocking;
   bool varying : 1 = false;
+  bool refused : 1 = false;  // its own block did not fit, so it took no part
   // These two are not compared.
   bool by_board : 1 = false;  // it takes a turn there, which shows whether others that do so agree
   bool reported : 1 = false;  // the process has been told that others disagree
@@ -29,7 +30,7 @@ struct Signature {
     return pattern == other.pattern && form == other.form && varying == other.varying;
   }
   bool operator==(const Signature& other) const {
-    return same_kind_as(other) && root == other.root && bytes == other.bytes;
+    return same_kind_as(other) && root == other.root && bytes == other.bytes && refused == other.refused;
   }
 };
 

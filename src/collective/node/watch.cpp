@@ -35,7 +35,8 @@ std::vector<message::PeerId> witnesses(const Team& team, message::PeerId suspect
 std::string describe_call(const Journal::Entry& entry, const Signature& other) {
   std::string text = entry.name.text.data();
   const Signature& own = entry.signature;
-  if (!own.same_kind_as(other)) return text;
+  if (own.refused) return text + " with different sizes for its own block";
+  if (other.refused || !own.same_kind_as(other)) return text;
   if (own.root != other.root) text += fmt::format(" with root {}", own.root);
   if (own.bytes != other.bytes) text += fmt::format(" {} {} bytes", own.root != other.root ? "and" : "with", own.bytes);
   return text;

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from table import Function, Parameter
 from traced import CALLER, closing, opening, twin_of_shortcut
 
-# A call's errors go to the handler of its first parameter of these kinds.
+# A call's errors go to the handler of its first parameter of these kinds. Failing those, a call on a group uses the
+# handler that it is given, or that of the group's session.
 ERROR_SCOPES = ("comm", "file", "session", "win")
 # Those of these calls, which have no open file, go to the handler of MPI_FILE_NULL.
 OF_NO_FILE = ("MPI_File_delete", "MPI_File_open", "MPI_Register_datarep")
@@ -58,8 +59,10 @@ def arguments(function: Function) -> Iterator[tuple[Parameter, str]]:
 
 
 def error_scope(function: Function) -> Parameter | None:
-    handles = (each for each in function.parameters if each.length is None and each.direction != "out")
-    return next((each for each in handles if each.kind.name in ERROR_SCOPES), None)
+    handles = [each for each in function.parameters if each.length is None and each.direction != "out"]
+    first = {each.kind.name: each for each in reversed(handles)}
+    of_group = first.get("errhandler", first["group"]) if "group" in first else None
+    return next((each for each in handles if each.kind.name in ERROR_SCOPES), of_group)
 
 
 def body_of(function: Function, wide: bool) -> list[str]:
