@@ -150,6 +150,14 @@ TEST(Clique, ARankThatHasLeftFailsOnlyThoseWhoNeedIt) {
   });
 }
 
+TEST(Clique, LeavingCancelsAReceiveThatHasNoMessage) {
+  on_ranks(2, [](std::unique_ptr<Clique> group) {
+    const Numbers room(1 << 18);
+    group->subset(std::array{0, 1})->start("receive", {Direction::kReceive, 1 - group->rank(), 0, buffer_of(room)});
+    EXPECT_EQ(sum_over(*group, 1), 2);
+  });
+}
+
 TEST(Clique, RanksThatDisagreeAllFail) {
   on_ranks(3, [](std::unique_ptr<Clique> group) {
     Numbers numbers(group->rank() == 2 ? 4 : 3);

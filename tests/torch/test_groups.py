@@ -179,6 +179,10 @@ def span_two_hosts():
     print(json.dumps([on_ranks(3, joined(3, body, move)), list(errors_after_death(2, move))]))
 
 
+def sum_on_two_ranks():
+    print(on_ranks(2, joined(2, lambda group, rank: total(group, rank + 1))))
+
+
 def live_beside_mpi():
     mpi = ctypes.CDLL("libmpi_abi.so.1")
     world, byte, rank = ctypes.c_void_p(0x101), ctypes.c_void_p(0x247), ctypes.c_int()
@@ -223,6 +227,17 @@ class Company(unittest.TestCase):
     def test_beside_mpi(self):
         job = run_alone(live_beside_mpi, BUILD / "bin/baton", "run", "-n", "2")
         self.assertEqual((job.returncode, job.stdout), (0, "42\n" * 4), job.stderr)
+
+    def test_a_supplied_algorithm_serves_them(self):
+        steps = "send input[0] to {0}\nreceive scratch[0] from {0}\nwait\nreduce {1} to output[0]\n"
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.write("baton-algorithm 1\nname swap\ncollective allreduce\nranks 2\n")
+            file.write("rank 0\n" + steps.format(1, "input[0] scratch[0]"))
+            file.write("rank 1\n" + steps.format(0, "scratch[0] input[0]"))
+            file.flush()
+            job = run_alone(sum_on_two_ranks, BATON_COLLECTIVE_FILES=file.name, BATON_COLLECTIVE_EXPLAIN="on")
+        self.assertEqual(job.stdout, "[3, 3]\n", job.stderr)
+        self.assertRegex(job.stderr, "all_reduce of 8 bytes.*swap")
 
     def test_status_says_who_waits_for_whom(self):
         def body(group, rank):

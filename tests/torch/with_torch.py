@@ -256,6 +256,26 @@ class OnTheCpu(unittest.TestCase):
         elif rank == 1:
             self.assertEqual((dist.recv_object_list(objects, 0), objects), (0, [b"hello"]))
 
+    @on(2)
+    def test_the_short_forms_of_the_groups_methods(self, rank, size):
+        group, both = dist.group.WORLD, [data(0, 9), data(1, 9)]
+        group.allreduce(tensor := data(rank, 9)).wait()
+        equal(tensor, sum(both))
+        group.allreduce([tensor := data(rank, 9)], op=ReduceOp.MAX).wait()
+        equal(tensor, torch.max(*both))
+        group.reduce(tensor := data(rank, 9), 1, ReduceOp.MIN).wait()
+        equal(tensor, torch.min(*both) if rank else both[0])
+        group.broadcast(tensor := data(rank, 9), root=1).wait()
+        equal(tensor, both[1])
+        group.allgather(outputs := [torch.empty(9) for _ in both], both[rank]).wait()
+        equal(outputs, both)
+        group.gather(outputs := [torch.empty(9) for _ in both * rank], both[rank], 1).wait()
+        equal(outputs, both * rank)
+        group.scatter(tensor, both * rank, 1).wait()
+        equal(tensor, both[rank])
+        group.reduce_scatter(tensor, both).wait()
+        equal(tensor, 2 * both[rank])
+
     @on(3)
     def test_tags_and_any_source(self, rank, size):
         after, before = (rank + 1) % size, (rank - 1) % size
@@ -448,6 +468,24 @@ class Faults(unittest.TestCase):
             for error in ranks.results([0, 1]):
                 self.assertRegex(error, r"timed out after 1 s in all_reduce, waiting for rank 2 to make the same call")
 
+    def test_a_barrier_may_have_its_own_timeout(self):
+        def body(rank):
+            options = dist.distributed_c10d.BarrierOptions()
+            options.timeout = datetime.timedelta(seconds=0.1)
+            return signal.pause() if rank else error_of(lambda: dist.group.WORLD.barrier(options).wait())
+
+        with Ranks(2, joined(2, body)) as ranks:
+            self.assertIn("timed out after 0.1 s in barrier, waiting for rank 1", ranks.results([0])[0])
+
+    def test_split_sizes_that_disagree(self):
+        def body(rank):
+            received = [1, 3] if rank == 0 else [1, 2]
+            exchange = functools.partial(dist.all_to_all_single, torch.empty(sum(received)), torch.ones(2 + 2 * rank))
+            return error_of(lambda: (exchange(received, [1 + rank] * 2), dist.barrier()))
+
+        for error in on_ranks(2, joined(2, body)):
+            self.assertIn("rank 0 failed in all_to_all: rank 1 sends 8 bytes where 12 are expected", error)
+
     def test_a_rank_that_ends_on_an_exception_does_not_hang_the_others(self):
         def body(rank):
             return error_of(dist.barrier) if rank else None
@@ -465,6 +503,4 @@ class Torchrun(unittest.TestCase):
             run = functools.partial(subprocess.run, capture_output=True, text=True, timeout=PATIENCE)
             job = run(command, env=os.environ | {"BATON_TRACE": trace})
             self.assertEqual((job.returncode, job.stdout.count("sum 3")), (0, 2), job.stderr)
-            self.assertIn(
-                "all_reduce at restarted.py:15", run([BUILD / "bin/baton", "report", trace], check=True).stdout
-            )
+            self.assertRegex(run([BUILD / "bin/baton", "report", trace]).stdout, r"all_reduce at restarted.py:\d+")

@@ -215,7 +215,8 @@ void Scribe::put_clock_if_due() {
 // Reading debugging information takes long, so it waits until the job is ending.
 void Scribe::put_places() {
   for (const auto& [module, offset] : std::exchange(unplaced_, {})) {
-    const SourceLine found = lines_.find(module, offset - 1);
+    const SourceLine found =
+        module.ends_with(".py") ? SourceLine{{}, module, static_cast<int>(offset)} : lines_.find(module, offset - 1);
     FieldWriter fields;
     fields.text(module)
         .number(offset)

@@ -15,6 +15,7 @@ from torch import Tensor
 from .._groups import ANY_RANK, NOTHING, Extent, Group, Pattern, collective, note_caller, transfer
 from ._cuda import Lane
 from ._operation import Operation, reduction
+from ._short_forms import short_form
 from ._work import FINISHED, Backlog, HostWork, Work, Works, nanoseconds
 
 Tensors = list[Tensor]
@@ -75,13 +76,21 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
 
     # ---- Collectives
 
-    def barrier(self, opts: Any = None) -> Work:
+    def barrier(self, opts: Any = None, timeout: timedelta | None = None) -> Work:
         for lane in self._lanes.values():
             lane.group.finish_queued()
         operation = Operation()
         operation.orders.append(_BARRIER)
-        return self._launch(operation, [], opts)
+        own_timeout = nanoseconds(getattr(opts, "timeout", timeout))
+        if not own_timeout:
+            return self._launch(operation, [], opts)
+        self.native.set_timeout(own_timeout)
+        try:
+            return self._launch(operation, [], opts)
+        finally:
+            self.native.set_timeout(self._timeout)
 
+    @short_form([1], "root")
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
         root = 0 if opts is None else opts.rootRank
         operation = Operation()
@@ -89,6 +98,7 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
         operation.orders.append(collective(Pattern.BROADCAST, [NOTHING], [data], root))
         return self._launch(operation, tensors, opts)
 
+    @short_form([1], "op")
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
         return self.allreduce_coalesced([_only(tensors)], opts)
 
@@ -100,6 +110,7 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
             operation.orders.append(collective(Pattern.ALL_REDUCE, data, data, 0, operator, element))
         return self._launch(operation, tensors, opts)
 
+    @short_form([1], "root", "op")
     def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
         root = 0 if opts is None else opts.rootRank
         tensor = _only(tensors)
@@ -112,6 +123,7 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
         operation.orders.append(collective(Pattern.REDUCE, [data], [result], root, operator, element))
         return self._launch(operation, tensors, opts)
 
+    @short_form([2, 1])
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         return self.allgather_coalesced([[tensor] for tensor in _only(outputs)], inputs, opts)
 
@@ -138,6 +150,7 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
             operation.orders.append(collective(Pattern.ALL_GATHER, [data], [result]))
         return self._launch(operation, outputs, opts)
 
+    @short_form([2, 1], "root")
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         root = 0 if opts is None else opts.rootRank
         tensor = _only(inputs)
@@ -157,6 +170,7 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
         operation.orders.append(collective(Pattern.GATHER, [operation.input(tensor)], [result], root))
         return self._launch(operation, [output], opts)
 
+    @short_form([1, 2], "root")
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
         root = 0 if opts is None else opts.rootRank
         output = _only(outputs)
@@ -167,6 +181,7 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
         operation.orders.append(collective(Pattern.SCATTER, data, [result], root))
         return self._launch(operation, outputs, opts)
 
+    @short_form([1, 2], "op")
     def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
         output, blocks = _only(outputs), _only(inputs)
         self._require_one_each("reduce_scatter", blocks)

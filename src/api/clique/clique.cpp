@@ -30,6 +30,27 @@ std::size_t bytes_of(const collective::Blocks& blocks) {
   return bytes;
 }
 
+// MPI lets a block be shorter than its room, and so the engine does.
+void require_same_sizes_at_both_ends(collective::Team& team, const collective::Call& call) {
+  const int size = team.size();
+  std::vector<std::uint64_t> sizes(2 * static_cast<std::size_t>(size));  // those sent, and then those received
+  for (int rank = 0; rank < size; ++rank) sizes[rank] = call.in[rank].bytes;
+  const auto from = [&](int first) {
+    return collective::Blocks(datatype::host_bytes(&sizes[first], sizeof sizes[0]), sizeof sizes[0]);
+  };
+  collective::run(team, {.name = call.name, .pattern = call.pattern, .in = from(0), .out = from(size)});
+  for (int rank = 0; rank < size; ++rank) {
+    if (sizes[size + rank] == call.out[rank].bytes) continue;
+    fail(Cause::kMismatch, "rank {} sends {} bytes where {} are expected", rank, sizes[size + rank],
+         call.out[rank].bytes);
+  }
+}
+
+void run_exactly(collective::Team& team, const collective::Call& call) {
+  if (call.varying && call.pattern == collective::Pattern::kAlltoall) require_same_sizes_at_both_ends(team, call);
+  collective::run(team, call);
+}
+
 }  // namespace
 
 struct Clique::State {
@@ -81,14 +102,14 @@ Clique::~Clique() {
     return;
   }
   state_->rota->close();
-  if (state_->transfers.forget_finished()) state_->warden->abort();
+  if (!state_->transfers.wind_up()) state_->warden->abort();
   state_->warden->remove_group();
 }
 
 int Clique::node_of(int rank) const { return state_->warden->engine().node_of(state_->communicator.peer(rank)); }
 
 void Clique::run(const collective::Call& call) {
-  state_->run(call.name, [&](collective::Team& team) { collective::run(team, call); });
+  state_->run(call.name, [&](collective::Team& team) { run_exactly(team, call); });
 }
 
 void Clique::run(const collective::Name& name, const std::function<void(collective::Team&)>& steps) {
@@ -97,7 +118,7 @@ void Clique::run(const collective::Name& name, const std::function<void(collecti
 
 os::Ref<Work> Clique::start(const collective::Call& call) {
   const auto task = [&state = *state_, kept = KeptCall(call), site = call_site, timeout = state_->timeout.load()] {
-    state.perform(kept.get().name, site, timeout, [&](collective::Team& team) { collective::run(team, kept.get()); });
+    state.perform(kept.get().name, site, timeout, [&](collective::Team& team) { run_exactly(team, kept.get()); });
   };
   const bool is_long = bytes_of(call.in) + bytes_of(call.out) >= kLeastToStartAtOnce;
   state_->warden->count_duties(1);

@@ -74,8 +74,8 @@ class Clique {
 
   Clique(const Clique&) = delete;
   Clique& operator=(const Clique&) = delete;
-  // Finishes the collectives that were started, and leaves. It does not wait for the other ranks to leave. A transfer
-  // that is still unfinished makes the group fail.
+  // Finishes the collectives that were started, and leaves. It does not wait for the other ranks to leave. A receive
+  // that no message has reached is cancelled, and any other unfinished transfer makes the group fail.
   ~Clique();
 
   [[nodiscard]] int rank() const { return rank_; }
@@ -83,7 +83,7 @@ class Clique {
   // Ranks with the same number share a machine.
   [[nodiscard]] int node_of(int rank) const;
 
-  // Buffers may be of any kind of memory.
+  // Buffers may be of any kind of memory. In an all-to-all, each block must fill its room.
   void run(const collective::Call& call);
   // It needs nothing of the Call afterwards but the data.
   os::Ref<Work> start(const collective::Call& call);

@@ -23,6 +23,7 @@ message::PeerId land(message::Engine& engine, Request* request, const Transfer& 
   const std::exception_ptr failure = outcome.error == Cause::kNone ? nullptr : request->failure;
   engine.release(request);
   if (failure) std::rethrow_exception(failure);
+  if (outcome.cancelled) fail(Cause::kPeerFailed, "its group was left before a message came");
   const std::size_t room = transfer.buffer.bytes;
   if (outcome.error == Cause::kTruncated) {
     fail(outcome.error, "rank {} sent more than the {} bytes expected", outcome.peer, room);
@@ -56,7 +57,7 @@ class Transfers::Flight final : public Work {
   Flight(const Flight&) = delete;
   Flight& operator=(const Flight&) = delete;
   ~Flight() override {
-    if (request_ == nullptr || warden_->has_failed()) return;
+    if (request_ == nullptr || warden_->has_failed() || warden_->is_in_forked_child()) return;
     const trace::Acting acting(warden_->participant(), trace::Acting::kInBackground);
     warden_->engine().release(request_);
   }
@@ -82,6 +83,15 @@ class Transfers::Flight final : public Work {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (lock && request_ != nullptr && request_->done()) end_duty();
     return lock && !is_duty_;
+  }
+
+  void cancel_if_unmatched() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || request_ == nullptr || !request_->is(Request::State::kPosted)) return;
+    warden_->visit(nullptr, Warden::kLongestFarewell, [&] {
+      warden_->engine().cancel(*request_);
+      warden_->engine().wait(*request_);
+    });
   }
 
  private:
@@ -179,6 +189,15 @@ bool Transfers::forget_finished() {
   const std::lock_guard lock(mutex_);
   std::erase_if(flights_, [](const os::Ref<Flight>& flight) { return flight->is_over(); });
   return !flights_.empty();
+}
+
+bool Transfers::wind_up() noexcept {
+  try {
+    for (const os::Ref<Flight>& flight : flights_) flight->cancel_if_unmatched();
+  } catch (const std::exception&) {
+    return false;
+  }
+  return !forget_finished();
 }
 
 message::Step Transfers::advance() noexcept {

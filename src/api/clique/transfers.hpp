@@ -30,12 +30,15 @@ class Transfers {
   Started start(const collective::Name& name, const Transfer& transfer, os::Nanoseconds timeout);
   // A round of progress in the background. Step::kFinished if no started transfer needs more.
   message::Step advance() noexcept;
-  // Returns whether any transfer is left.
-  bool forget_finished();
+  // Once no other thread starts or advances any: cancels the receives that no message has reached. Returns whether
+  // every transfer is then over.
+  bool wind_up() noexcept;
 
  private:
   class Flight;
 
+  // Returns whether any is left.
+  bool forget_finished();
   void check(const collective::Name& name, const Transfer& transfer) const;
   message::Request* post(const Transfer& transfer) const;
 

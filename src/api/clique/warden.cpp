@@ -18,8 +18,6 @@ using bootstrap::Presence;
 
 // The line to the hub costs a system call to read.
 constexpr os::Nanoseconds kTimeBetweenNews = 100 * os::kMillisecond;
-// What a leaver has sent is in shared memory, or has been acknowledged, unless a peer is stopped.
-constexpr os::Nanoseconds kLongestDrain = 10 * os::kSecond;
 
 // Never destroyed: threads may still be in their groups during exit.
 struct Census {
@@ -118,7 +116,7 @@ bool Warden::is_in_forked_child() const { return fork_generation() != generation
 void Warden::remove_group() noexcept {
   if (--groups_ != 0) return;
   try {
-    if (duties_ == 0) visit(nullptr, kLongestDrain, [&] { engine_->drain(); });
+    if (duties_ == 0) visit(nullptr, kLongestFarewell, [&] { engine_->drain(); });
   } catch (const std::exception&) {
     // The others have been told.
   }
@@ -132,6 +130,7 @@ void Warden::leave_if_idle() noexcept {
 }
 
 void Warden::abort() {
+  if (is_in_forked_child()) return;
   if (duties_ != 0) fail({Cause::kPeerFailed, fmt::format("rank {} left the group in the middle of a call", rank_)});
   record_fault({Cause::kPeerFailed, fmt::format("the group was aborted at rank {}", rank_)});
   halt();

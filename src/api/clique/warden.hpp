@@ -20,6 +20,9 @@ class Member;
 // making progress and the engine has withdrawn from its peers, and because no thread is let in again.
 class Warden final : public bootstrap::Guardian {
  public:
+  // For a step of leaving, which needs a peer at most to acknowledge something.
+  static constexpr os::Nanoseconds kLongestFarewell = 10 * os::kSecond;
+
   Warden(const Id& id, int rank, int size, const Options& options);
   ~Warden() override;
 

@@ -77,13 +77,13 @@ class Hub {
   [[nodiscard]] const Invitation& invitation() const { return invitation_; }
 
   void serve() {
-    while (joined_.empty() || !callers_.empty() || !latecomers_have_had_time()) {
+    while (!callers_.empty() || expects_callers()) {
       try {
         serve_round();
       } catch (const Error& error) {  // out of descriptors, say
         stop_listening();
         announce_fault(error);
-        if (callers_.empty()) return;
+        for (Caller& caller : callers_) caller.line.flush();
       }
     }
   }
@@ -105,7 +105,7 @@ class Hub {
   };
 
   // Ranks that are late for a group that has already failed should still learn why.
-  [[nodiscard]] bool latecomers_have_had_time() const { return !local_listener_ || os::now() > listen_until_; }
+  [[nodiscard]] bool expects_callers() const { return local_listener_ && (!verdict_ || os::now() < listen_until_); }
 
   void serve_round() {
     const auto is_stranger = [](const Caller& caller) { return caller.rank < 0; };
