@@ -49,15 +49,19 @@ class DeviceStage {
     return static_cast<std::int32_t>(receipt(number).load(std::memory_order_acquire) - number) >= 0;
   }
 
-  // Whether GPUs can reach it. That ends when the context that pinned it does.
+  // Whether GPUs can reach it at the same address, which CUDA does not promise. That ends when the context that pinned
+  // it does.
   bool pin(memory::cuda::Context& context) {
     if (pinner_ != &context && (pinner_ == nullptr || !pinner_->alive())) {
       const memory::cuda::Current current(context);
       pinner_ = &context;
       pinned_ = memory::cuda::driver().pin(mapping_.data(), kSize, memory::cuda::kPinnedForAllContexts) ==
                 memory::cuda::Result::kSuccess;
+      void* address = nullptr;
+      if (pinned_) memory::cuda::driver().pinned_address(&address, mapping_.data(), 0);
+      reachable_ = address == mapping_.data();
     }
-    return pinned_;
+    return reachable_;
   }
 
  private:
@@ -69,6 +73,7 @@ class DeviceStage {
   os::Mapping mapping_;
   memory::cuda::Context* pinner_ = nullptr;
   bool pinned_ = false;
+  bool reachable_ = false;
 };
 
 }  // namespace baton::message

@@ -31,6 +31,10 @@ void add_floats(void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
 TEST(Collectives, MatchTheHost) {
   MPI_Op user = MPI_OP_NULL;
   MPI_Op_create(add_floats, 0, &user);
+  MPI_Comm ring = MPI_COMM_NULL;
+  const int ranks = size();
+  const int periodic = 1;
+  MPI_Cart_create(kWorld, 1, &ranks, &periodic, 0, &ring);
   for (const int count : {3, 40'001}) {
     MPI_Datatype strided = MPI_DATATYPE_NULL;
     MPI_Type_vector(count / 3, 2, 3, MPI_FLOAT, &strided);
@@ -42,6 +46,11 @@ TEST(Collectives, MatchTheHost) {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Datatype real = MPI_FLOAT;
     using In = const void*;
+    const std::vector<MPI_Datatype> reals(size(), real);
+    std::vector<int> byte_places = places;
+    for (int& place : byte_places) place *= sizeof(float);
+    const int next = (rank() + 1) % size();
+    const int previous = (rank() + size() - 1) % size();
 
     // clang-format off
     const std::vector<Call> calls = {
@@ -60,6 +69,26 @@ TEST(Collectives, MatchTheHost) {
         [&](In in, void* out) { MPI_Allreduce(in, out, count / 4, MPI_DOUBLE_INT, MPI_MAXLOC, kWorld); },
         [&](In in, void* out) { MPI_Reduce_scatter_block(in, out, count, real, MPI_SUM, kWorld); },
         [&](In in, void* out) { MPI_Scan(in, out, count, real, MPI_SUM, kWorld); },
+        [&](In in, void* out) { MPI_Exscan(in, out, count, real, MPI_SUM, kWorld); },
+        [&](In in, void* out) { MPI_Alltoallv(in, counts.data(), places.data(), real, out, counts.data(), places.data(), real, kWorld); },
+        [&](In in, void* out) {
+          MPI_Alltoallw(in, counts.data(), byte_places.data(), reals.data(), out, counts.data(), byte_places.data(), reals.data(), kWorld);
+        },
+        [&](In in, void* out) { MPI_Neighbor_allgather(in, count, real, out, count, real, ring); },
+        [&](In in, void* out) { MPI_Neighbor_alltoall(in, 1, strided, out, count / 3 * 2, real, ring); },
+        [&](In in, void* out) {
+          MPI_Isendrecv(in, count, real, next, 0, out, count, real, previous, 0, kWorld, &request);
+          MPI_Wait(&request, MPI_STATUS_IGNORE);
+        },
+        [&](In in, void* out) {
+          std::array<MPI_Request, 2> both{};
+          MPI_Psend_init(in, 2, count, real, next, 0, kWorld, MPI_INFO_NULL, &both[0]);
+          MPI_Precv_init(out, 2, count, real, previous, 0, kWorld, MPI_INFO_NULL, &both[1]);
+          MPI_Startall(2, both.data());
+          for (const int partition : {1, 0}) MPI_Pready(partition, both[0]);
+          MPI_Waitall(2, both.data(), MPI_STATUSES_IGNORE);
+          for (MPI_Request& one : both) MPI_Request_free(&one);
+        },
         [&](In in, void* out) { MPI_Reduce_local(in, out, count, real, user); },
         [&](In in, void* out) {
           MPI_Iallreduce(in, out, count, real, MPI_SUM, kWorld, &request);
@@ -86,6 +115,7 @@ TEST(Collectives, MatchTheHost) {
     }
     MPI_Type_free(&strided);
   }
+  MPI_Comm_free(&ring);
   MPI_Op_free(&user);
 }
 

@@ -47,6 +47,7 @@ class Driver {
   Result (*allocate_pinned)(void**, std::size_t, unsigned) = find("cuMemHostAlloc");
   Result (*free_pinned)(void*) = find("cuMemFreeHost");
   Result (*pin)(void*, std::size_t, unsigned) = find("cuMemHostRegister_v2");
+  Result (*pinned_address)(void**, void*, unsigned) = find("cuMemHostGetDevicePointer_v2");
   Result (*unpin)(void*) = find("cuMemHostUnregister");
 
   Result (*export_memory)(IpcHandle*, const void*) = find("cuIpcGetMemHandle");

@@ -175,6 +175,9 @@ Result cuMemHostRegister_v2(void* start, std::size_t size, unsigned) {
   return std::getenv("DOUBLE_NO_PINNING") != nullptr ? kNotSupported
                                                      : allocate(&start, size, Origin::kRegistered, start);
 }
+Result cuMemHostGetDevicePointer_v2(void** address, void* start, unsigned) {
+  return memory().find(start).value_or(Range{}).on_host() ? give(address, start) : kInvalidValue;
+}
 Result cuMemFree_v2(void* address) { return release(address); }
 Result cuMemFreeHost(void* address) { return release(address); }
 Result cuMemHostUnregister(void* address) { return release(address); }
