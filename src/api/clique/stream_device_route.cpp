@@ -15,7 +15,6 @@
 #include "memory/cuda/arithmetic.hpp"
 #include "memory/cuda/reduce.hpp"
 #include "os/mapping.hpp"
-#include "os/settings.hpp"
 
 namespace baton::clique {
 namespace {
@@ -24,8 +23,6 @@ namespace cuda = memory::cuda;
 using collective::Call;
 using collective::Pattern;
 using enum Pattern;
-
-os::Counter device_calls("gpu_calls_on_device", "Collectives queued to pass from GPU to GPU.");
 
 bool has_one_buffer(Pattern pattern) { return pattern == kAllreduce || pattern == kReduce || pattern == kBroadcast; }
 bool gathers(Pattern pattern) { return pattern == kAllgather || pattern == kGather; }
@@ -198,7 +195,6 @@ bool DeviceRoute::suits(const Call& call) const {
 }
 
 void DeviceRoute::add(Script& script, const StreamCall& asked) const {
-  device_calls.add();
   const auto rounds = std::make_shared<const Rounds>(asked, clique_.rank(), clique_.size(), arena_.get(), kernels_);
   if (clique_.size() == 1) return script.steps.push_back({[=](auto stream) { rounds->alone(stream); }, {}});
 

@@ -6,7 +6,6 @@
 #include "api/clique/stream_script.hpp"
 #include "memory/cuda/arithmetic.hpp"
 #include "os/mapping.hpp"
-#include "os/settings.hpp"
 
 namespace baton::clique {
 namespace {
@@ -18,9 +17,6 @@ using datatype::Buffer;
 
 // Pinning more may wait for the GPU, so short calls find enough.
 constexpr std::size_t kFirstStage = 2 << 20;
-
-os::Counter host_calls("gpu_calls_through_host",
-                       "Collectives and groups of transfers queued to pass through the host.");
 
 // Copies in one direction. Those that adjoin on both sides become one.
 class Copies {
@@ -94,7 +90,6 @@ std::byte* HostRoute::reserve(Script& script, std::size_t bytes) {
     stage_size_ = size;
   }
   script.memory.push_back(stage_);
-  host_calls.add();
   return stage_->data();
 }
 

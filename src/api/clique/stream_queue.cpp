@@ -97,7 +97,8 @@ class StreamQueue::State {
     const cuda::Current current(batch.context());
     if (step.on_gpu) step.on_gpu(batch.stream());
     if (!step.then_on_host) return;
-    batch.start([this, run = step.then_on_host] {
+    batch.start([this, run = step.then_on_host, site = call_site] {
+      call_site = site;
       try {
         run();
       } catch (const Error& error) {

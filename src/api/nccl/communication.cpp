@@ -48,8 +48,10 @@ void set_operation(clique::StreamCall& asked, int op, int datatype, Comm& comm) 
   if (op == ncclAvg) asked.scaling = averaging(datatype, comm.size());
 }
 
+// A default argument is evaluated in the caller, so `site` is in the program. A group has the site of its last call.
 ncclResult_t add_collective(const Name& name, Pattern pattern, const Data& data, std::optional<int> op, int root,
-                            ncclComm_t handle, cudaStream_t stream) {
+                            ncclComm_t handle, cudaStream_t stream, const void* site = __builtin_return_address(0)) {
+  clique::call_site = site;
   return Group::call(name.text.data(), [&](Group& group) {
     const std::shared_ptr<Comm> comm = Comm::find(handle);
     require_rank(root, "root", *comm);
@@ -70,7 +72,9 @@ ncclResult_t add_collective(const Name& name, Pattern pattern, const Data& data,
 }
 
 ncclResult_t add_transfer(const Name& name, clique::Transfer::Direction direction, const void* address,
-                          std::size_t count, int datatype, int peer, ncclComm_t handle, cudaStream_t stream) {
+                          std::size_t count, int datatype, int peer, ncclComm_t handle, cudaStream_t stream,
+                          const void* site = __builtin_return_address(0)) {
+  clique::call_site = site;
   return Group::call(name.text.data(), [&](Group& group) {
     const std::shared_ptr<Comm> comm = Comm::find(handle);
     require_rank(peer, "peer", *comm);

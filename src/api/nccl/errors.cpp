@@ -65,8 +65,12 @@ const char* ncclGetErrorString(ncclResult_t result) {
 }
 
 const char* ncclGetLastError(ncclComm_t /*comm*/) {
-  thread_local std::array<char, 1024> text;
-  const std::lock_guard guard(baton::nccl::last_mutex);
-  text[baton::nccl::last_error().copy(text.data(), text.size() - 1)] = '\0';
-  return text.data();
+  thread_local std::string text;
+  try {
+    const std::lock_guard guard(baton::nccl::last_mutex);
+    text = baton::nccl::last_error();
+    return text.c_str();
+  } catch (const std::exception&) {
+    return "out of memory";
+  }
 }
