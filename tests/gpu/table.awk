@@ -23,4 +23,7 @@ END {
   row(4, "Stencil exchange", "gpu-aware", "hand staging", "hand-staged", 2)
   row(4, "Early receive, time in MPI", "overlap_exposed", "not overlapped", "overlap_none", 10)
   row("-", "Allreduce, 64 MiB", "allreduce_67108864", "hand staging", "allreduce_67108864_by_hand", 1)
+  row(6, "nccl-tests, 64 MiB", "tests_baton", "NCCL", "tests_nvidia", 2)
+  row(6, "PyTorch all_reduce, 64 MiB", "torch_baton", "NCCL", "torch_nvidia", 2)
+  row(6, "PyTorch all_reduce, 64 MiB", "torch_baton", "Gloo", "torch_gloo", 2)
 }
