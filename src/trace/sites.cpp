@@ -104,6 +104,8 @@ class Registry {
 struct Search {
   const void* address;  // first the one in a binding, then the program's
   bool passed = false;  // the frame of the binding
+  // Of the binding's outermost function.
+  const void* const* frame_begin = nullptr;
   const void* const* frame_end = nullptr;
 };
 
@@ -111,10 +113,29 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* state) {
   auto& search = *static_cast<Search*>(state);
   const auto* address = reinterpret_cast<const void*>(_Unwind_GetIP(context));
   search.passed |= address == search.address;
-  if (!search.passed || Registry::instance().in_binding(address)) return _URC_NO_REASON;
+  const auto* stack = reinterpret_cast<const void* const*>(_Unwind_GetCFA(context));
+  if (!search.passed || Registry::instance().in_binding(address)) {
+    search.frame_begin = stack;
+    return _URC_NO_REASON;
+  }
   search.address = address;
-  search.frame_end = reinterpret_cast<const void* const*>(_Unwind_GetCFA(context));
+  search.frame_end = stack;
   return _URC_END_OF_STACK;
+}
+
+// Where the program's return address is kept, or null. x86-64 has it at the top of the frame. AArch64 has it near the
+// bottom, and lazy binding may have left a copy at the top.
+[[gnu::no_sanitize_address]] const void* const* find_return_address(const Search& search) {
+#if defined(__x86_64__)
+  constexpr bool kFromTop = true;
+#else
+  constexpr bool kFromTop = false;
+#endif
+  for (std::ptrdiff_t step = 0; step < search.frame_end - search.frame_begin; ++step) {
+    const void* const* at = kFromTop ? search.frame_end - 1 - step : search.frame_begin + step;
+    if (*at == search.address) return at;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -136,9 +157,8 @@ const void* site_in_script(std::string_view file, int line) { return Registry::i
   Search search{address};
   if (Registry::instance().in_binding(address)) _Unwind_Backtrace(visit_frame, &search);
   if (search.frame_end != nullptr && search.frame_end - frame <= kFarthest) {
-    std::ptrdiff_t at = search.frame_end - frame - 1;
-    while (at > 0 && frame[at] != search.address) --at;
-    if (at > 0) entry_for(address) = {address, function, 0, static_cast<std::uint32_t>(at)};
+    const void* const* at = find_return_address(search);
+    if (at != nullptr) entry_for(address) = {address, function, 0, static_cast<std::uint32_t>(at - frame)};
   }
   const std::uint32_t number = Registry::instance().number_of(function, search.address);
   entry_for(search.address) = {search.address, function, number, 0};
