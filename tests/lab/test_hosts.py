@@ -57,6 +57,10 @@ class TwoHosts(unittest.TestCase):
     def test_the_transport_suite_passes(self):
         self.succeed(f"-n 2 {BUILD}/tests/job_test --gtest_filter='Transport.*'")
 
+    @unittest.skipUnless(RDMA, "the fault is in libfabric's verbs")
+    def test_an_endpoint_closes_with_frames_unread(self):
+        self.succeed(f"-n 2 {BUILD}/tests/job_test --gtest_filter='Closing.*'", MALLOC_PERTURB_="90")
+
     # With no helper, only the device can have filled the early receive.
     @unittest.skipUnless(RDMA, "over tcp it runs on fake nodes")
     def test_the_ordering_suite_passes_with_reads_and_writes(self):

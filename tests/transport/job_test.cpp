@@ -1,7 +1,5 @@
 // The suites that run as the ranks of a job, over whichever transport lies between them. A process joins its job once,
-// so a run takes either --gtest_filter='Transport.*' on two ranks or --gtest_filter='Ordering.*' on any number.
-//
-// Like the library, they leave the endpoint open at exit. Closing one on verbs can crash libfabric 1.17.
+// so a run takes one of them: --gtest_filter='Transport.*' or 'Closing.*' on two ranks, or 'Ordering.*' on any number.
 #include <gtest/gtest.h>
 
 #include <random>
@@ -65,7 +63,10 @@ struct Taken {
 class Transport : public ::testing::Test {
  protected:
   static void SetUpTestSuite() { end = new End; }
-  static void TearDownTestSuite() { end->leave(); }
+  static void TearDownTestSuite() {
+    end->leave();
+    delete end;
+  }
 
   std::optional<Taken> try_take() {
     return channel.with_reader([](auto& reader) -> std::optional<Taken> {
@@ -186,6 +187,35 @@ TEST_F(Transport, APeersMemoryIsReadAndWritten) {
     EXPECT_TRUE(starts_with(data, pattern(kSize, 5)));
     EXPECT_TRUE(is_source || data.back() == kUntouched);
   }
+}
+
+// As when a group has failed. Run it with MALLOC_PERTURB_ set, so that the provider's use of freed memory shows.
+TEST(Closing, AnEndpointClosesWithFramesThatItNeverPolledFor) {
+  End end;
+  ofi::Link& link = end.channel->link();
+  const auto say = [&] { link.try_send({}, {}, 0, 0, ofi::Haste::kCertain); };
+  const auto hear = [&] {
+    end.until([&] { return link.next() != nullptr; });
+    link.consume(*link.next());
+  };
+  const auto pause = [] { std::this_thread::sleep_for(std::chrono::milliseconds(500)); };
+  if (end.job.rank == 0) {
+    say();
+    hear();
+    end.endpoint->stop();
+    say();
+    pause();
+  } else {
+    hear();
+    say();
+    hear();
+    for (int frame = 0; frame < 3; ++frame) say();
+    pause();
+    pause();
+  }
+  end.channel.reset();
+  end.endpoint.reset();
+  bootstrap::leave(end.job);
 }
 
 class Ordering : public ::testing::Test {

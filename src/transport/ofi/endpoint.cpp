@@ -36,9 +36,14 @@ constexpr os::Nanoseconds kLongestBeat = 6 * os::kSecond;
 constexpr os::Nanoseconds kGrace = 2 * os::kSecond;
 
 constexpr os::Nanoseconds kPatienceWithLeavers = os::kSecond;
-// Peers mostly leave together, and one whose goodbye finds nobody to answer it waits out that patience.
+// A frame that is still in flight may be waiting for a retransmission timeout, and the peer for that frame.
+constexpr os::Nanoseconds kPatienceWithLoss = 5 * os::kSecond;
+// Peers mostly leave together, and one whose goodbye finds nobody to answer it waits out its patience.
 constexpr os::Nanoseconds kLingering = 5 * os::kMillisecond;
 constexpr os::Nanoseconds kNapWithoutDescriptor = os::kMillisecond;
+
+constexpr os::Nanoseconds kQuietBeforeClosing = 2 * os::kMillisecond;
+constexpr os::Nanoseconds kLongestClosing = os::kSecond;
 
 std::string describe(int rank, const Card& card) {
   return fmt::format("rank {} on {} uses {} on {}", rank, card.host.data(), card.provider.data(), card.device.data());
@@ -70,7 +75,26 @@ Endpoint::Endpoint(const bootstrap::Job& job, Attendant::Owner owner)
 
 Endpoint::~Endpoint() {
   stop();
+  if (fabric_.provider().starts_with("verbs")) drain();
+  if (fabric_.binds_memory()) frames_.unregister();
   fabric_.close();
+}
+
+// If rxm finds a frame waiting as it closes a connection on verbs, it posts another receive to what it has just freed.
+// Nothing is answered here, so a peer that is still sending soon fills its window. On tcp, polling would go on with
+// copies whose buffers the program may have freed.
+void Endpoint::drain() {
+  const os::Nanoseconds start = os::now();
+  for (os::Nanoseconds now = start, stirred = start;; now = os::now()) {
+    const std::span<const Completion> completions = fabric_.poll();
+    if (!completions.empty()) stirred = now;
+    if (now - stirred > kQuietBeforeClosing || now - start > kLongestClosing) return;
+    for (const Completion& completion : completions) {
+      if (completion.operation == nullptr || completion.operation->kind != Operation::Kind::kReceive) continue;
+      auto& frame = static_cast<FrameBuffer&>(*completion.operation);
+      fabric_.receive({frame.data, kLargestFrame}, frame.descriptor, frame);
+    }
+  }
 }
 
 void Endpoint::count_dropped() { dropped.add(); }
@@ -317,7 +341,8 @@ bool Endpoint::leave(os::Nanoseconds waited) {
   bool free = true;
   for (Link* link : made_) {
     const bool expects_goodbye = link->used_ && !link->peer_left_ && waited < kLingering;
-    free &= link->leave(waited > kPatienceWithLeavers) && !expects_goodbye;
+    const os::Nanoseconds patience = link->frames_in_flight_ == 0 ? kPatienceWithLeavers : kPatienceWithLoss;
+    free &= link->leave(waited > patience) && !expects_goodbye;
   }
   return free;
 }

@@ -98,6 +98,7 @@ class Endpoint {
 
   const Link* next_to_visit();
   Card card_of(int rank);
+  void drain();
 
   // The rest need the mutex.
   Link& add_link(int rank, const Card& card);

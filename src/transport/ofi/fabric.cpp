@@ -17,6 +17,8 @@ namespace {
 
 static_assert(sizeof(Operation::scratch) >= sizeof(fi_context2) && offsetof(Operation, scratch) == 0);
 
+constexpr int kCudaApiPermitted = 10;  // FI_OPT_CUDA_API_PERMITTED, which headers before 1.18 lack
+
 // FI_MR_DMABUF and fi_mr_dmabuf, which headers before 1.20 lack. The second takes the place of the iovec.
 constexpr std::uint64_t kAsDmaBuf = std::uint64_t{1} << 40;
 struct DmaBufRange {
@@ -53,10 +55,23 @@ struct Fabric::Objects {
     open(queue, "make a completion queue", [&](auto** made) { return open_queue(made); });
     open(endpoint, "make an endpoint",
          [&](auto** made) { return fi_endpoint(domain.get(), info.get(), made, nullptr); });
+    forbid_cuda_calls();
     check(fi_ep_bind(endpoint.get(), &addresses->fid, 0), "bind the address table");
     check(fi_ep_bind(endpoint.get(), &queue->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
     check(fi_enable(endpoint.get()), "enable the endpoint");
-    if (fi_control(&queue->fid, FI_GETWAIT, &wait_descriptor) != 0) wait_descriptor = -1;
+    // The descriptor of psm2 and psm3 stirs only while a thread is inside fi_wait.
+    const bool stirs = !std::string_view(info->fabric_attr->prov_name).starts_with("psm");
+    if (!stirs || fi_control(&queue->fid, FI_GETWAIT, &wait_descriptor) != 0) wait_descriptor = -1;
+  }
+
+  // A provider's own call to CUDA could wait for a kernel that waits for us. One that needs such calls gets no GPU
+  // memory.
+  void forbid_cuda_calls() {
+    if ((info->caps & FI_HMEM) == 0 || library.version() < FI_VERSION(1, 18)) return;
+    const bool permitted = false;
+    if (fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, kCudaApiPermitted, &permitted, sizeof permitted) == -FI_EOPNOTSUPP) {
+      info->caps &= ~FI_HMEM;
+    }
   }
 
   void check(int result, const char* action) const {
@@ -112,6 +127,7 @@ Fabric::Fabric(int ranks, std::size_t largest_message, bool one_machine) {
 Fabric::~Fabric() = default;
 
 void Fabric::close() { objects_->endpoint.reset(); }
+bool Fabric::binds_memory() const { return objects_->needs(FI_MR_ENDPOINT); }
 
 std::string Fabric::provider() const { return objects_->info->fabric_attr->prov_name; }
 std::string Fabric::device() const { return objects_->info->domain_attr->name; }

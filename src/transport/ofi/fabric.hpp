@@ -62,6 +62,8 @@ class Fabric {
   ~Fabric();
   // Call before freeing buffers that the provider still has: it may complete operations as it closes.
   void close();
+  // Whether it refuses to close while any memory is registered.
+  [[nodiscard]] bool binds_memory() const;
 
   [[nodiscard]] std::string provider() const;
   [[nodiscard]] std::string device() const;

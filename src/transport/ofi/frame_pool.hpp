@@ -24,6 +24,10 @@ class FramePool {
 
   FrameBuffer& take();
   void give_back(FrameBuffer& buffer) { free_.push_back(&buffer); }
+  // The memory stays, but is of no more use.
+  void unregister() {
+    for (Slab& slab : slabs_) slab.registered = {};
+  }
 
  private:
   struct Slab {

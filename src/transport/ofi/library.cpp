@@ -1,7 +1,9 @@
 #include "transport/ofi/library.hpp"
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 
@@ -13,17 +15,26 @@ namespace {
 
 // libfabric takes its parameters from the environment only. The user's own values stand.
 void tune(int ranks) {
-  constexpr int kLeastUniverse = 16;
-  setenv("FI_MR_CACHE_MONITOR", "userfaultfd", 0);      // the default patches mmap and munmap
+  // The default patches mmap and munmap. The one on userfaultfd never answers a fault in memory that realloc has added.
+  setenv("FI_MR_CACHE_MONITOR", "disabled", 0);
   setenv("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500", 0);  // microseconds; by default a connection takes 10 ms a step
   setenv("FI_OFI_RXM_EAGER_LIMIT", std::to_string(kLargestFrame).c_str(), 0);  // over tcp, frames then go whole
   setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);  // as on verbs; on tcp the default fills 64 MiB with buffers
-  // Completion queues are sized by this, and the default is more than some devices allow.
-  if (ranks <= kLeastUniverse) setenv("FI_UNIVERSE_SIZE", std::to_string(kLeastUniverse).c_str(), 0);
+  // Completion queues are sized by this, and the default is too few for large jobs and more than some devices allow.
+  setenv("FI_UNIVERSE_SIZE", std::to_string(std::clamp(ranks, 16, 8192)).c_str(), 0);
+}
+
+// tcp takes a socket for each peer, and two while both connect at once. The program keeps as many as it had.
+void allow_sockets(int ranks) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur += std::min(limit.rlim_max - limit.rlim_cur, 2 * static_cast<rlim_t>(ranks));
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 Library load(int ranks) {
   tune(ranks);
+  allow_sockets(ranks);
   void* handle = dlopen("libfabric.so.1", RTLD_LAZY | RTLD_LOCAL);
   if (handle == nullptr) fail(Cause::kUnsupported, "a job that uses the network needs libfabric: {}", dlerror());
   const auto find = [&]<class Function>(const char* name, Function& function) {

@@ -39,7 +39,8 @@ Info ask(const Library& library, const char* provider, std::uint64_t capabilitie
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT | FI_MR_HMEM;
   if (provider != nullptr) hints->fabric_attr->prov_name = strdup(provider);
-  const std::uint32_t version = std::min<std::uint32_t>(library.version(), FI_VERSION(1, 17));
+  // To an older caller, EFA offers neither RDMA nor GPU memory on some devices.
+  const std::uint32_t version = std::min<std::uint32_t>(library.version(), FI_VERSION(1, 18));
   fi_info* found = nullptr;
   library.get_info(version, nullptr, nullptr, 0, hints.get(), &found);
   return {found, library.free_info};
