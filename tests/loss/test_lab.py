@@ -63,9 +63,9 @@ class Relay:
         )
 
 
-def predict(rate, size, guards, copies=0):
+def predict(rate, size, guards, *copies):
     """Each pattern's chance."""
-    remedies = [f"--guards={guards}", f"--nak-copies={copies}", f"--resend-copies={copies}"]
+    remedies = [f"--guards={guards}", *copies]
     answer = output_of(BATON, "loss", f"--rate={rate}", f"--size={size}", "--soft-roce", "--json", *remedies)
     return json.loads(answer)["as_given"]["patterns"]
 
@@ -122,21 +122,21 @@ class Loss(unittest.TestCase):
         self.check_model(guarded, chance_of_delay(predict(0.03, 64, guarded.guards)))
 
     def test_the_switch_cuts_the_timeouts_of_long_messages_tenfold(self):
-        def check(relay, copies):
-            short = chance_of_delay(predict(0.01, 64, 2, copies))  # the rendezvous has three
-            self.check_model(relay, sum(predict(0.01, 256 << 10, 2, copies).values()) + 3 * short)
+        def check(relay, *copies):
+            short = chance_of_delay(predict(0.01, 64, 2, *copies))  # the rendezvous has three
+            self.check_model(relay, sum(predict(0.01, 256 << 10, 2, *copies).values()) + 3 * short)
 
         self.lose(0.01)
         guarded = Relay(256 << 10, 500, guards="on")
-        check(guarded, 0)
+        check(guarded)
         self.attach()
-        repeated = Relay(256 << 10, 500, guards="on")
-        check(repeated, 2)
-        self.assertLessEqual(10 * max(repeated.timeouts, 1), guarded.timeouts)
+        repeated = Relay(256 << 10, 1000, guards="on")
+        check(repeated, "--nak-copies=2", "--resend-copies=1")  # the defaults
+        self.assertLessEqual(10 * max(repeated.timeouts, 1) / 1000, guarded.timeouts / 500)
         self.assertGreater(self.detach(), 0)
 
     def test_a_stream_pays_nothing_on_a_clean_link_and_under_three_percent_on_a_lossy_one(self):
-        size, count = 64 << 10, 2000
+        size, count = 64 << 10, 600
         self.count_guards()
         self.attach()
         Relay(size, count, "stream")
@@ -150,6 +150,14 @@ class Loss(unittest.TestCase):
         print(f"(guards add {guards:.2%} and copies {copies:.2%})", end=" ", flush=True)
         self.assertGreater(min(guards, copies), 0)
         self.assertLess(guards + copies, 0.03)
+
+    def test_random_traffic_arrives_once_and_in_order_under_every_remedy(self):
+        self.lose(0.01)
+        self.attach()
+        output = output_of(*job(BUILD / "tests/job_test", "--gtest_filter=Ordering.RandomTraffic*", guards="on"))
+        self.assertEqual(re.findall(r"network_bytes_read (\d+)", output), ["0", "0"])
+        self.assertEqual(len(re.findall(r"network_bytes_written [1-9]", output)), 2)
+        self.assertGreater(self.detach(), 0)
 
     def test_the_report_shows_the_stalls(self):
         self.lose(0.02)

@@ -15,7 +15,7 @@ inline void add_command(CLI::App& baton) {
   struct Options {
     Question question;
     Remedies given;
-    Remedies copies{.nak_copies = 2, .resend_copies = 2};
+    Remedies copies{.nak_copies = 2, .resend_copies = 1};
     std::vector<std::string> ports;
   };
   const auto options = std::make_shared<Options>();
