@@ -25,6 +25,8 @@ struct Header {
   std::uint64_t job = 0;
   std::uint32_t last_word_claimed = 0;
   std::uint32_t guarded = 0;
+  std::uint32_t moves = 0;
+  std::uint32_t unused = 0;
 };
 
 static_assert(sizeof(Sheet) == 2048);
@@ -116,6 +118,10 @@ bool Bulletin::has_died(int rank) const {
 void Bulletin::mark_as_guarded() { std::atomic_ref(reinterpret_cast<Header*>(mapping_.data())->guarded) = 1; }
 
 bool Bulletin::is_guarded() const { return std::atomic_ref(reinterpret_cast<Header*>(mapping_.data())->guarded) != 0; }
+
+std::atomic_ref<std::uint32_t> Bulletin::moves() const {
+  return std::atomic_ref(reinterpret_cast<Header*>(mapping_.data())->moves);
+}
 
 bool Bulletin::claim_last_word() {
   return std::atomic_ref(reinterpret_cast<Header*>(mapping_.data())->last_word_claimed).exchange(1) == 0;

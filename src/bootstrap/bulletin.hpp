@@ -60,6 +60,10 @@ struct alignas(2048) Sheet {
   std::atomic<Doubt> doubt;
   std::atomic<std::uint32_t> edition;  // odd while `report` is being written
   WaitReport report;
+
+  // As of its latest step_off_shared_core().
+  std::atomic<std::int32_t> core;  // 1 + where it was, or 0
+  std::atomic<std::uint32_t> moves_seen;
 };
 
 class Bulletin final : public Exchange {
@@ -86,6 +90,8 @@ class Bulletin final : public Exchange {
   // The job has a Guardian, and so is no MPI job.
   void mark_as_guarded();
   [[nodiscard]] bool is_guarded() const;
+  // Counts the changes to the sheets' cores.
+  [[nodiscard]] std::atomic_ref<std::uint32_t> moves() const;
   // True for the first process that asks, which is then the one to say why the job ends.
   bool claim_last_word();
 

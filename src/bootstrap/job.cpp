@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio_ext.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -172,6 +173,34 @@ void keep_apart_from_peers(const Job& job) {
   if (all_share_them && job.cores < 2 * job.ranks_on_machine()) {
     os::bind_to_share(place_on_machine(job), job.ranks_on_machine());
   }
+}
+
+void step_off_shared_core(const Job& job) {
+  if (job.ranks_on_machine() > job.cores) return;
+  Sheet& own = job.bulletin->own_sheet();
+  const auto announce = [&](int processor) {
+    own.core = processor + 1;
+    ++job.bulletin->moves();
+  };
+  const int core = sched_getcpu();
+  if (own.core != core + 1) announce(core);
+  const std::uint32_t moves = job.bulletin->moves();
+  if (own.moves_seen == moves) return;
+  own.moves_seen = moves;
+
+  std::vector<int> taken;
+  for (int rank = 0; rank < job.size; ++rank) {
+    if (rank != job.rank && job.node_of(rank) == job.node_of(job.rank)) {
+      taken.push_back(job.bulletin->sheet(rank).core - 1);
+    }
+  }
+  const auto is_taken = [&](int processor) { return std::ranges::count(taken, processor) != 0; };
+  if (!is_taken(core)) return;
+  const std::vector<int> allowed = os::allowed_processors();
+  const auto free = std::ranges::find_if_not(allowed, is_taken);
+  if (free == allowed.end()) return;
+  announce(*free);
+  os::move_to_share(static_cast<int>(free - allowed.begin()), static_cast<int>(allowed.size()));
 }
 
 void leave(const Job& job) {

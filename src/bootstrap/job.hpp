@@ -71,6 +71,10 @@ void spread_if_crowded(const Job& job);
 // For a thread that communicates while the program computes, where no core is spare for it. Two such threads that wait
 // for each other on one core take turns at every step, so this binds the caller to its member's share of the cores.
 void keep_apart_from_peers(const Job& job);
+// For members that no launcher has bound, before they communicate. The kernel may wake one on another's core, and is
+// slow to part two that take turns there. If the caller is on such a core, this moves it to one that no member
+// is on. Otherwise it costs a few nanoseconds.
+void step_off_shared_core(const Job& job);
 
 // Tells the launcher that this process may now exit without harming the others.
 void leave(const Job& job);

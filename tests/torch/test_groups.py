@@ -70,11 +70,11 @@ def errors_after_death(victim, prepare=lambda rank: None):
         idle = array("q", [0])
         receive = group.start_transfer(transfer(True, (rank + 1) % 3, 1, extent(idle)))
         sent, received = array("q", [0]) * (1 << 18), array("q", [0]) * (1 << 18)
-        group.run(BARRIER)
-        if rank == victim:
-            signal.setitimer(signal.ITIMER_REAL, 0.03)
 
         def work():
+            group.run(BARRIER)
+            if rank == victim:
+                signal.setitimer(signal.ITIMER_REAL, 0.03)
             while True:
                 send = group.start_transfer(transfer(False, (rank + 1) % 3, 0, extent(sent)))
                 group.start_transfer(transfer(True, (rank - 1) % 3, 0, extent(received))).wait()
@@ -115,7 +115,7 @@ class Faults(unittest.TestCase):
             over.set()
 
     def test_a_death_is_seen_after_the_maker_of_the_id_has_gone(self):
-        maker_gone = processes.Event()
+        maker_gone, summed = processes.Event(), processes.Barrier(2)
 
         def body(group, rank):
             if rank == 0:
@@ -123,7 +123,8 @@ class Faults(unittest.TestCase):
             pair = group.subset([1, 2], TIMEOUT)
             maker_gone.wait()
             self.assertEqual(total(pair, rank), 3)
-            return die() if rank == 2 else error_of(lambda: (pair.run(BARRIER), pair.run(BARRIER)))
+            summed.wait()
+            return die() if rank == 2 else error_of(lambda: pair.run(BARRIER))
 
         with Ranks(3, joined(3, body)) as ranks:
             ranks.results([0])
@@ -132,9 +133,11 @@ class Faults(unittest.TestCase):
 
     def test_a_stopped_rank_is_named_and_writes_nothing_once_it_goes_on(self):
         posted, failed, sent = (processes.Event() for _ in range(3))
+        formed = processes.Barrier(2)
 
         def body(group, rank):
             numbers = array("q", [rank]) * (1 << 18)
+            formed.wait()
             if rank == 1:
                 posted.wait()
                 os.kill(os.getpid(), signal.SIGSTOP)
@@ -265,6 +268,8 @@ class OnTheDouble(unittest.TestCase):
     """What baton.torch asks for CUDA tensors, with a double of the driver."""
 
     def test_collectives_and_transfers_follow_a_stream(self):
+        checked = processes.Barrier(2)
+
         def body(group, rank):
             driver = ctypes.CDLL("libcuda.so.1")
 
@@ -303,7 +308,7 @@ class OnTheDouble(unittest.TestCase):
             self.assertEqual(list(map(read, results)), [[rank] * (1 + rank), [10 + rank] * (1 + rank)])
             self.assertIn("the group uses cuda:0", error_of(lambda: lane.enqueue(BARRIER, 1, stream.value)))
 
-            group.run(BARRIER)
+            checked.wait()
             if rank == 1:
                 die()
             return error_of(lambda: (lane.enqueue(sum_of(data), *where), lane.finish_queued()))

@@ -146,6 +146,7 @@ Warden::Visit::Visit(Warden& warden, const collective::Name* name, os::Nanosecon
       timeout_(timeout) {
   if (warden.is_in_forked_child()) baton::fail(Cause::kUnsupported, "a forked child cannot use its parent's group");
   if (began_ - warden.heard_at_.load(std::memory_order_relaxed) > kTimeBetweenNews) warden.hear_news(false);
+  if (name != nullptr) bootstrap::step_off_shared_core(warden.engine_->job());
   if (trace::on() && name != nullptr) trace::enter(lasting_copy_of(*name), call_site);
   current_visit = this;
   ++warden.visitors_;  // before the caller reads failed_, as halt() reads this after that is set
