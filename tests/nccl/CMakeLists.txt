@@ -16,6 +16,8 @@ baton_mpi_runs(nccl_test_apart nccl_test RANKS 3 ARGUMENTS --gtest_filter=*Every
   ENVIRONMENT ${on_double} ${small_arena} DOUBLE_GPUS=2 DOUBLE_NO_PEER_ACCESS=1 BATON_NCCL_TIMEOUT=2)
 baton_mpi_runs(nccl_test_alone nccl_test RANKS 1 ARGUMENTS --gtest_filter=*EveryCollective*:*Weighted*
   ENVIRONMENT ${on_double})
+baton_mpi_runs(nccl_test_network nccl_test RANKS 3 ARGUMENTS --gtest_filter=*EveryCollective:*GroupExchanges*
+  ENVIRONMENT ${on_double} ${small_arena} BATON_TRANSPORT=ofi BATON_NETWORK_INTERFACE=lo)
 baton_threads_test(nccl_test.2 nccl_test)
 
 if(NOT BATON_SANITIZE)  # it loads the library into programs that have no sanitizer

@@ -11,6 +11,7 @@
 
 #include "nccl/nccl.hpp"
 
+// NOLINTNEXTLINE(readability-identifier-naming): the name is NCCL's
 extern "C" ncclResult_t ncclCommShrink(ncclComm_t, int*, int, ncclComm_t*, ncclConfig_t*, int);
 
 namespace baton::test {
@@ -218,8 +219,9 @@ TEST_F(Faults, RanksThatDisagreeAboutALongCallAreTold) {
 }
 
 TEST_F(Faults, RanksThatDisagreeAboutTheRouteAreTold) {
-  sum_in_place(array, rank() == 0 ? kFew : kMany, comm, stream);
-  expect_failure(ncclInvalidUsage, "called ncclAllReduce of more data");
+  if (std::getenv("BATON_GPU_ARENA_FROM") == nullptr) GTEST_SKIP() << "both calls are short";
+  ok(ncclAlltoAll(array.data(), array.data(), rank() == 0 ? kFew : kMany / size(), ncclInt32, comm, stream));
+  expect_failure(ncclInvalidUsage, "called ncclAlltoAll of more data");
 }
 
 TEST_F(Faults, AbortFromAnotherThreadFreesTheStreamAndTellsThePeers) {

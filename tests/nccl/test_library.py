@@ -12,11 +12,11 @@ MANUAL = Path(__file__).parents[2] / "docs/nccl.md"
 
 # What PyTorch 2.16's libtorch_cuda.so imports, without the prefix.
 PYTORCH_NEEDS = """
-    AllGather AllGatherConfig AllReduce AllReduceConfig AlltoAll AlltoAllConfig Bcast Broadcast BroadcastConfig CommAbort
-    CommCount CommDeregister CommDestroy CommFinalize CommGetAsyncError CommGetUniqueId CommGrow CommInitAll CommInitRank
-    CommInitRankConfig CommInitRankScalable CommMemStats CommRegister CommResume CommRevoke CommShrink CommSplit
-    CommSuspend CommUserRank CommWindowDeregister CommWindowRegister DevCommCreate DevCommDestroy Gather GatherConfig
-    GetErrorString GetLastError GetLsaMultimemDevicePointer GetMultimemDeviceLeInfo GetPeerDeviceLeInfo
+    AllGather AllGatherConfig AllReduce AllReduceConfig AlltoAll AlltoAllConfig Bcast Broadcast BroadcastConfig
+    CommAbort CommCount CommDeregister CommDestroy CommFinalize CommGetAsyncError CommGetUniqueId CommGrow CommInitAll
+    CommInitRank CommInitRankConfig CommInitRankScalable CommMemStats CommRegister CommResume CommRevoke CommShrink
+    CommSplit CommSuspend CommUserRank CommWindowDeregister CommWindowRegister DevCommCreate DevCommDestroy Gather
+    GatherConfig GetErrorString GetLastError GetLsaMultimemDevicePointer GetMultimemDeviceLeInfo GetPeerDeviceLeInfo
     GetPeerDevicePointer GetUniqueId GetVersion GroupEnd GroupSimulateEnd GroupStart MemAlloc MemFree PutSignal Recv
     RedOpCreatePreMulSum RedOpDestroy Reduce ReduceConfig ReduceScatter ReduceScatterConfig Send SetEncryption Signal
     WaitSignal WinGetUserPtr

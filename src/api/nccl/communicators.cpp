@@ -79,6 +79,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int nranks, const int* devices) 
     require(comms, "comms");
     if (nranks < 1) fail(Cause::kArgument, "nranks is {}, but must be positive", nranks);
     std::vector<cuda::Context*> contexts;
+    contexts.reserve(nranks);
     for (int rank = 0; rank < nranks; ++rank) {
       contexts.push_back(&cuda::Context::of_device(devices != nullptr ? devices[rank] : rank));
     }
