@@ -1,11 +1,9 @@
 #include "communicator/hardware.hpp"
 
-#include <dlfcn.h>
-#include <hwloc.h>
-
 #include <memory>
 
 #include "os/error.hpp"
+#include "os/hwloc.hpp"
 
 namespace baton::communicator {
 namespace {
@@ -14,27 +12,14 @@ constexpr std::array<hwloc_obj_type_t, kPartNames.size()> kTypes = {
     HWLOC_OBJ_MACHINE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE, HWLOC_OBJ_L3CACHE,
     HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L1CACHE, HWLOC_OBJ_CORE,     HWLOC_OBJ_PU};
 
-template <class Function>
-Function* load(const char* name) {
-  static void* const library = dlopen("libhwloc.so.15", RTLD_NOW | RTLD_LOCAL);
-  void* function = library != nullptr ? dlsym(library, name) : nullptr;
-  if (function == nullptr) fail(Cause::kUnsupported, "this needs libhwloc.so.15, which could not be loaded");
-  return reinterpret_cast<Function*>(function);
-}
-
-// Only a macro can take both the type and the name from one word.
-#define BATON_HWLOC(name) load<decltype(hwloc_##name)>("hwloc_" #name)
-
 }  // namespace
 
 Location locate_process() {
-  hwloc_topology_t topology = nullptr;
-  if (BATON_HWLOC(topology_init)(&topology) != 0) fail_with_errno("starting hwloc");
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology, BATON_HWLOC(topology_destroy));
+  const os::Topology owner = os::load_topology();
+  hwloc_topology_t topology = owner.get();
   const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> allowed(BATON_HWLOC(bitmap_alloc)(),
                                                                           BATON_HWLOC(bitmap_free));
-  if (BATON_HWLOC(topology_load)(topology) != 0 ||
-      BATON_HWLOC(get_cpubind)(topology, allowed.get(), HWLOC_CPUBIND_PROCESS) != 0) {
+  if (BATON_HWLOC(get_cpubind)(topology, allowed.get(), HWLOC_CPUBIND_PROCESS) != 0) {
     fail_with_errno("reading the machine's topology");
   }
   const auto is_included = BATON_HWLOC(bitmap_isincluded);
