@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compares the storage engine of DMA queues with fio's io_uring: random O_DIRECT access at the same size and depth.
 
-Each uses a file of its own in the build folder. They take turns, and the figures are medians.
+Each uses a new file in the build folder each time. They take turns, and the figures are medians.
 """
 
 import argparse
@@ -26,9 +26,11 @@ def baton_speeds(build: Path, size: str, depth: str, seconds: float) -> list[flo
 
 
 def fio_speeds(file: Path, size: str, depth: str, seconds: float) -> list[float]:
+    file.unlink(missing_ok=True)
+    # As a process, its job would start a session, which the scheduler treats apart from this one.
     options = ["--name=job", "--ioengine=io_uring", "--direct=1", "--time_based", "--norandommap", "--gtod_reduce=1"]
     options += [f"--filename={file}", f"--size={SPAN}", f"--bs={size}", f"--iodepth={depth}"]
-    options += [f"--runtime={seconds * 1000:.0f}ms", "--output-format=json"]
+    options += [f"--runtime={seconds * 1000:.0f}ms", "--output-format=json", "--thread"]
     return [
         json.loads(output_of("fio", *options, f"--rw=rand{verb}"))["jobs"][0][verb]["bw_bytes"] / 1e6
         for verb in ("read", "write")

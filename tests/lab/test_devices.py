@@ -49,7 +49,8 @@ class Guest(unittest.TestCase):
                 machine += f" -device nvme,serial={name},drive={name},{more}"
             machine += f" -trace pci_nvme_map_addr -trace pci_nvme_read -trace pci_nvme_write -D {folder}/trace"
             script = f"DRIVES='{' '.join(drives)}'" + PRELUDE
-            script += "".join(f"echo '@@ {name}'; (set -e; {step}) 2>&1; echo '@@' $?\n" for name, step in steps.items())
+            for name, step in steps.items():
+                script += f"echo '@@ {name}'; (set -e; {step}) 2>&1; echo '@@' $?\n"
             modules = [f"--module={name}" for name in ("nvme", "ext4", "vfio-pci", "vfio_iommu_type1")]
             guest = ["timeout", "1500", HERE / "guest.py", *modules, f"--qemu={machine}", *options, script]
             cls.console = subprocess.run(guest, stdout=subprocess.PIPE, encoding="utf-8", check=False).stdout
@@ -93,16 +94,21 @@ class PeerDmaWorks(Guest):
             "edu": f"{LAB} edu 00:10.0 vfio:00:11.0/2",
             "mistakes": f"""{LAB} allocate p2pmem 20000000 || {LAB} allocate p2pmem:$second 1 ||
                 {LAB} allocate vfio:00:11.0/1 1 || {LAB} allocate vfio:00:11.0/2 9000000 ||
-                setpriv --reuid 1000 --regid 1000 --clear-groups --inh-caps +dac_read_search --ambient-caps +dac_read_search \\
-                  {LAB} allocate p2pmem 1""",
+                setpriv --reuid 1000 --regid 1000 --clear-groups \\
+                  --inh-caps +dac_read_search --ambient-caps +dac_read_search {LAB} allocate p2pmem 1""",
+            "huge": f"""echo never >/sys/kernel/mm/transparent_hugepage/enabled; ! {LAB} allocate huge 1
+                echo 1 >/proc/sys/vm/nr_hugepages; {LAB} allocate huge 1""",
             "import": f"{LAB} import dma-buf",
             "p2pmem": suite(2, "*", TESTED_MEMORY="p2pmem", TEST_TMPDIR="second/", EXPECTED_ROUTE="direct"),
-            "mapped": suite(2, "*", TESTED_MEMORY="vfio:00:11.0/2,dma-buf", TEST_TMPDIR="second/", EXPECTED_ROUTE="staged"),
+            "mapped": suite(
+                2, "*", TESTED_MEMORY="vfio:00:11.0/2,dma-buf", TEST_TMPDIR="second/", EXPECTED_ROUTE="staged"
+            ),
             "cufile": suite(1, "Files.*:*Random*", **on_gpu, EXPECTED_ROUTE="direct"),
             "lossy": suite(1, "*AnyOffset*", **on_gpu, DOUBLE_CUFILE="lossy", EXPECTED_ROUTE="staged"),
             "compatible": suite(1, "*AnyOffset*", **on_gpu, DOUBLE_CUFILE="compatible", EXPECTED_ROUTE="staged"),
             "network": f"""{hosts} 'for memory in p2pmem dma-buf; do
-                {BATON} run --hosts $LAB_HOSTS -n 2 {LAB} relay first/block $memory || exit; done; {BUILD}/tests/route_test'""",
+                {BATON} run --hosts $LAB_HOSTS -n 2 {LAB} relay first/block $memory || exit; done
+                {BUILD}/tests/route_test'""",
             "topo": f"{BATON} topo",
             "bench": f"{bench} --device third.raw; cmp -n 300k first/block third.raw",
             "overwrite": f"""! {bench} --device second.raw --overwrite second.raw
@@ -111,7 +117,8 @@ class PeerDmaWorks(Guest):
         cls.boot(machine, drives, steps, "--cpu=EPYC,check=off", "--append=intel_iommu=on iommu=pt")
 
     def traced_between(self, first_mark, second_mark):
-        return re.search(rf"lba {first_mark:#x}\n.*?\n(.*)pci_nvme_read[^\n]*lba {second_mark:#x}\n", self.trace, re.DOTALL)[1]
+        between = rf"lba {first_mark:#x}\n.*?\n(.*)pci_nvme_read[^\n]*lba {second_mark:#x}\n"
+        return re.search(between, self.trace, re.DOTALL)[1]
 
     def test_a_file_goes_from_drive_to_drive_and_none_of_it_through_main_memory(self):
         self.step("copy", "reading is " + PROVED, "writing is " + PROVED, f"{2 * PAYLOAD} bytes direct, 0 staged")
@@ -140,6 +147,7 @@ class PeerDmaWorks(Guest):
         self.step("edu", "has written into the region, which has a dma-buf", "an IOMMU maps whole pages", status=1)
 
     def test_mistakes_say_what_to_change(self):
+        self.step("huge", "raise vm.nr_hugepages")
         self.step("unbound", "has no driver, but must be bound to vfio-pci", status=1)
         expected = ["of its 16777216, all processes together leave", "it offers no p2pmem", "BAR 2 has 8388608 bytes"]
         expected += ["the longest free stretch is 8388608", "give this user read and write access"]
@@ -170,7 +178,9 @@ class PeerDmaWorks(Guest):
 
     def test_the_benchmark_writes_a_drive_only_when_that_is_confirmed(self):
         self.assertNotRegex(self.step("bench", r"nvme\S+ +p2pmem\S+ +direct"), r"\nmain +nvme")
-        self.step("overwrite", "is mounted or otherwise in use", "must repeat the device", r"p2pmem\S+ +nvme\S+ +direct")
+        self.step(
+            "overwrite", "is mounted or otherwise in use", "must repeat the device", r"p2pmem\S+ +nvme\S+ +direct"
+        )
 
 
 class PeerDmaFails(Guest):

@@ -1,4 +1,4 @@
-baton_unit_test(memory_test kernels_test.cpp free_list_test.cpp)
+baton_unit_test(memory_test kernels_test.cpp allocator_test.cpp)
 baton_unit_test(route_test route_test.cpp)
 
 # `make lab` runs it on the memory of PCI devices too.

@@ -37,7 +37,8 @@ def device(address, kind):
 
 def machine(vendor, family, root_port):
     """A drive and a GPU below a switch, and a NIC and a USB controller beside it."""
-    ports = bridge("02:00.0", "03-03", device("03:00.0", "0108")) + bridge("02:01.0", "04-04", device("04:00.0", "0302"))
+    ports = bridge("02:00.0", "03-03", device("03:00.0", "0108"))
+    ports += bridge("02:01.0", "04-04", device("04:00.0", "0302"))
     tree = bridge("00:00.0", "01-04", bridge("01:00.0", "02-04", ports), root_port)
     return f"""<?xml version="1.0" encoding="UTF-8"?>
 <topology version="2.0">

@@ -119,7 +119,8 @@ std::string Machine::judge(hwloc_obj_t one, hwloc_obj_t other) const {
   std::string redirecting;
   bool unknown = false;
   for (hwloc_obj_t port : path) {
-    const Redirection redirection = redirection_at(port);
+    if (!redirections_.contains(port)) redirections_[port] = redirection_at(port);
+    const Redirection redirection = redirections_[port];
     unknown |= redirection == Redirection::kUnknown;
     if (redirection == Redirection::kOn) redirecting += (redirecting.empty() ? "" : ";") + address_of(port);
   }

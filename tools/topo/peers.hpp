@@ -4,6 +4,7 @@
 #include <hwloc.h>
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 namespace baton::topo {
@@ -32,6 +33,7 @@ class Machine {
 
   bool is_this_one_;
   bool is_zen_ = false;
+  mutable std::map<hwloc_obj_t, Redirection> redirections_;  // reading one takes milliseconds
 };
 
 }  // namespace baton::topo

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "api/mpi/arguments.hpp"
-#include "api/mpi/errhandler.hpp"
 #include "api/mpi/environment.hpp"
+#include "api/mpi/errhandler.hpp"
 #include "api/mpi/file.hpp"
 #include "api/mpi/group.hpp"
 

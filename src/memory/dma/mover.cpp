@@ -91,6 +91,11 @@ class Mover::Ring {
     if (holds_back()) io_uring_submit(&ring_);
   }
 
+  void sleep() {
+    io_uring_cqe* entry = nullptr;
+    io_uring_wait_cqe(&ring_, &entry);
+  }
+
   Io* reap() {
     for (io_uring_cqe* entry = nullptr; in_flight_ != 0 && io_uring_peek_cqe(&ring_, &entry) == 0;) {
       auto* io = static_cast<Io*>(io_uring_cqe_get_data(entry));
@@ -153,6 +158,7 @@ class Mover::Threads {
   }
 
   [[nodiscard]] int bell() const { return bell_.get(); }
+  [[nodiscard]] bool has_work() const { return added_ != 0; }
 
   void add(Task& task) {
     {
@@ -160,6 +166,7 @@ class Mover::Threads {
       if (idle_ <= waiting_.size() && threads_.size() < most_) add_thread();
       waiting_.push_back(&task);
     }
+    ++added_;
     work_came_.notify_one();
   }
 
@@ -169,6 +176,7 @@ class Mover::Threads {
     Task* task = finished_.front();
     finished_.pop_front();
     --unreaped_;
+    --added_;
     return task;
   }
 
@@ -201,6 +209,7 @@ class Mover::Threads {
   unsigned most_;
   os::Descriptor bell_;
   std::vector<std::thread> threads_;
+  std::size_t added_ = 0;  // and not yet reaped
   std::mutex mutex_;
   std::condition_variable work_came_;
   std::list<Task*> waiting_;
@@ -233,7 +242,12 @@ Task* Mover::reap() {
   return threads_->reap();
 }
 
-void Mover::sleep(int milliseconds) {
+void Mover::sleep() {
+  if (ring_ && !ring_->holds_back() && !threads_->has_work()) return ring_->sleep();  // it wakes sooner than poll()
+  sleep_until_woken(-1);
+}
+
+void Mover::sleep_until_woken(int milliseconds) {
   std::array<pollfd, 2> watched{{{threads_->bell(), POLLIN, 0}, {ring_ ? ring_->descriptor() : -1, POLLIN, 0}}};
   poll(watched.data(), watched.size(), ring_ && ring_->holds_back() ? 1 : milliseconds);
   eventfd_t rung = 0;

@@ -64,8 +64,10 @@ class Mover {
   // Something that has finished, or null. What is left may need another submit().
   Task* reap();
 
-  // Returns once there may be something to reap, wake() has been called, or the time is over. -1 is no limit.
-  void sleep(int milliseconds);
+  // Returns once there may be something to reap.
+  void sleep();
+  // The same, or once wake() has been called or the time is over.
+  void sleep_until_woken(int milliseconds);
   // Any thread may call it.
   void wake();
 

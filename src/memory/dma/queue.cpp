@@ -116,8 +116,10 @@ void Queue::pause() {
   constexpr int kFailedGpuIsNoticedWithin = 100;  // milliseconds: it gives no signal
   if (completion_ == Completion::kPolling) {
     sched_yield();  // a copying thread may need this core
+  } else if (on_gpu_.empty()) {
+    mover_.sleep();
   } else {
-    mover_.sleep(on_gpu_.empty() ? -1 : kFailedGpuIsNoticedWithin);
+    mover_.sleep_until_woken(kFailedGpuIsNoticedWithin);
   }
 }
 
@@ -127,12 +129,12 @@ void Queue::start_bursts() {
     Slot& slot = *idle_.back();
     Job& job = *uncut_.front();
     slot.job = &job;
-    slot.cut(job.chain);
     idle_.pop_back();
     ++job.in_flight;
-    if (job.chain.done()) uncut_.pop_front();
     std::exception_ptr failure;
     try {
+      slot.cut(job.chain);
+      if (job.chain.done()) uncut_.pop_front();
       if (start(slot)) continue;
     } catch (const std::exception&) {
       failure = std::current_exception();

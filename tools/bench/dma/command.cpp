@@ -40,10 +40,10 @@ class Experiment {
 
   // Proves the route, and throws unless the data arrives.
   Route try_out(std::size_t size) {
-    if (!from_.is_storage()) {
-      std::vector<std::byte> pattern(size);
+    std::vector<std::byte> pattern(size);
+    for (const Side* side : {&to_, &from_}) {
       memory::device::fill_with_test_pattern(pattern);
-      from_.store(pattern);
+      if (!side->is_storage()) side->store(pattern);
     }
     const Route route = queue_.wait(queue_.submit(chain_of(to_.at(0), from_.at(0), size))).route;
     if (to_.load(size) != from_.load(size)) {

@@ -23,7 +23,7 @@ inline void add_command(CLI::App& bench) {
       ->transform(as_size);
   command->add_option("--depths", options->depths, "Descriptors in flight; by default 1,16")->delimiter(',');
   command->add_option("--writers", options->writers, "Threads that write memory; by default one for each other core")
-      ->check(CLI::Range(0, 4096));
+      ->check(CLI::Range(0, 256));
   command->add_option("--seconds", options->seconds, "For each figure; by default 0.3")->check(CLI::Range(0.0, 3600.0));
   command->add_flag("--polling", options->polling, "Wait by polling, not by interrupt");
   command->add_option("--span", options->span, "How much storage to use; by default 256m")->transform(as_size);

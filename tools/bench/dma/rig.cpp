@@ -69,7 +69,12 @@ std::shared_ptr<File> open_device(const std::string& path, const std::string& co
 Side Side::in_memory(const std::string& origin, std::size_t size) {
   Side side;
   side.size_ = size;
-  if (os::lower_case(os::trim(origin)) == "main") {
+  const bool is_main = os::lower_case(os::trim(origin)) == "main";
+  const std::size_t most = sysconf(_SC_PHYS_PAGES) * memory::device::page_size() / 4;
+  if (size > most && (is_main || !memory::device::Origin::parse(origin).is_foreign())) {
+    fail(Cause::kNoMemory, "that is over a quarter of main memory");
+  }
+  if (is_main) {
     side.name_ = "main";
     side.block_ = memory::dma::host_pages(size);
     std::memset(side.block_.get(), 1, size);

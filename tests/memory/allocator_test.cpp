@@ -1,10 +1,12 @@
-#include "memory/free_list.hpp"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <random>
 #include <vector>
+
+#include "memory/device/origin.hpp"
+#include "memory/free_list.hpp"
+#include "os/error.hpp"
 
 namespace baton::memory {
 namespace {
@@ -44,6 +46,32 @@ TEST(FreeList, GivesWhatFitsAndNothingTwice) {
   }
   for (const FreeList::Range& range : taken) list.add(range);
   EXPECT_EQ(list.largest(), kArena);
+}
+
+TEST(Origins, MangledNamesAreRefusedOrKeepTheirMeaning) {
+  using device::Origin;
+  EXPECT_EQ(Origin::parse(" VFIO: 1:A.0 / 2\r\n").name(), "vfio:0000:01:0a.0/2");
+  const std::array<std::string, 5> seeds = {"huge", "p2pmem:0000:01:00.0", "vfio:02:1f.7/5", "dma-buf:system",
+                                            "cuda:1"};
+  const std::string_view letters = " :./-+09afxZ\n\xff";
+  std::mt19937 random(1);
+  int accepted = 0;
+  for (int round = 0; round < 5000; ++round) {
+    std::string text = seeds[round % seeds.size()];
+    for (int change = round % 3; change >= 0; --change) {
+      text.replace(random() % (text.size() + 1), random() % 3, random() % 3, letters[random() % letters.size()]);
+    }
+    std::string name;
+    try {
+      name = Origin::parse(text).name();
+    } catch (const Error& error) {
+      EXPECT_EQ(error.cause(), Cause::kArgument);
+      continue;
+    }
+    ASSERT_EQ(Origin::parse(name).name(), name) << text;
+    ++accepted;
+  }
+  EXPECT_GT(accepted, 500);
 }
 
 }  // namespace
