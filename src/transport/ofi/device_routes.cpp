@@ -40,15 +40,19 @@ Route prove_route(Fabric& fabric, const memory::dma::Site& site, std::span<std::
   std::ranges::transform(seen, host.begin(), [](std::byte byte) { return ~byte; });
 
   const Fabric::Address self = fabric.resolve(fabric.name());
-  const auto there = fabric.register_unproved({bytes.data(), bytes.size(), site.arena->region.kind},
-                                              reading ? Access::kRead : Access::kWrite);
-  const auto here = fabric.register_unproved({host.data(), host.size()}, reading ? Access::kNone : Access::kRead);
+  auto there = fabric.register_unproved({bytes.data(), bytes.size(), site.arena->region.kind},
+                                        reading ? Access::kRead : Access::kWrite);
+  auto here = fabric.register_unproved({host.data(), host.size()}, reading ? Access::kNone : Access::kRead);
   if (!there.region || !here.region) return kRefused;
   Operation operation;
   const bool completed = complete(fabric, [&] {
     return reading ? fabric.read(self, there.remote, 0, host, here.descriptor, operation)
                    : fabric.write(self, there.remote, 0, host, here.descriptor, operation);
   });
+  if (fabric.binds_memory()) {
+    there = {};
+    here = {};
+  }
   fabric.close();
   site.load(bytes.data(), seen);
   return completed && seen == host ? device::kProved : kChanged;
@@ -58,21 +62,29 @@ bool DeviceRoutes::allow(Fabric& fabric, memory::Region region, Access access) {
   const auto arena = device::foreign_arena_at(region.data);
   if (!arena) return true;
   const bool reading = access == Access::kRead;
-  const std::pair key(arena->origin.name(), reading);
+  memory::dma::Site site;
+  try {
+    site = memory::dma::Site::of(region.data, region.size);
+  } catch (const Error&) {
+    return false;  // whoever stages it reports that
+  }
+  const std::string origin = arena->origin.name();
+  const std::tuple key(origin, site.gpu, reading);
   const bool imported = arena->dma_buf && device::is_indivisible(arena->origin);
   const auto known = known_.find(key);
   if (known != known_.end() && (!imported || known->second.arena.lock() == arena)) return known->second.direct;
 
   Route route;
   try {
-    route = find(fabric, memory::dma::Site::of(region.data, region.size), region, access);
+    route = find(fabric, site, region, access);
   } catch (const Error& error) {
-    if (error.cause() == Cause::kBuffer) return false;  // whoever stages it reports that
+    if (error.cause() == Cause::kBuffer) return false;
     route = device::staged(error.what());
   }
   const std::string nic = fabric.device();
-  device::announce(reading ? key.first : nic, reading ? nic : key.first, route);
-  if (route.why != kNoScratch.why) known_[key] = {route.direct, arena};
+  device::announce(reading ? origin : nic, reading ? nic : origin, route);
+  // Another buffer, or the same one later, may fare better with these two.
+  if (route.why != kNoScratch.why && route.why != kRefused.why) known_[key] = {route.direct, arena};
   return route.direct;
 }
 

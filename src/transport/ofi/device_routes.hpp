@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <tuple>
 
 #include "memory/device/route.hpp"
 #include "memory/dma/site.hpp"
@@ -25,13 +26,13 @@ class DeviceRoutes {
   memory::device::Route find(Fabric& fabric, const memory::dma::Site& site, memory::Region region, Access access);
 
   std::function<std::unique_ptr<Fabric>()> make_twin_;
-  // By the origin's name, and whether the NIC reads. A descriptor's number may be reused, so a program's own dma-buf is
-  // known only while its arena lives.
+  // By the origin's name, its GPU, and whether the NIC reads. A descriptor's number may be reused, so a program's own
+  // dma-buf is known only while its arena lives.
   struct Known {
     bool direct;
     std::weak_ptr<const memory::device::Arena> arena;
   };
-  std::map<std::pair<std::string, bool>, Known> known_;
+  std::map<std::tuple<std::string, const memory::cuda::Context*, bool>, Known> known_;
 };
 
 // Has an endpoint read registered memory through the NIC, or write a test pattern there, and closes it. A read changes

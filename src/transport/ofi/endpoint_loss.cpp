@@ -61,10 +61,15 @@ os::Nanoseconds Endpoint::check_for_loss(os::Nanoseconds now) {
     stalled = loss.stalls.look(trace::now_if_on());
     stalls.add(stalled.size());
   }
+  // Congestion stalls a peer too. So where the adapter can tell the two apart, a stall only has it asked at once.
+  if (!loss.adapter.shows_loss()) {
+    counts.losses = std::max<std::uint64_t>(counts.losses, stalled.size());
+  } else if (!stalled.empty()) {
+    loss.next_reading = now;
+  }
   if (reads || !stalled.empty()) {
     const std::uint64_t operations = std::exchange(loss.operations, 0);
-    loss.policy.observe(now, std::max<std::uint64_t>(counts.losses, stalled.size()),
-                        std::max(counts.packets, operations));
+    loss.policy.observe(now, counts.losses, std::max(counts.packets, operations));
     // A message that is waiting for its timeout now may yet be rescued.
     if (guards_.exchange(loss.policy.guards(), std::memory_order_relaxed) == 0) {
       for (Link* link : made_) link->guard_again();
