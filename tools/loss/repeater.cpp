@@ -16,11 +16,12 @@
 #include "os/error.hpp"
 
 // The compiled program, which is empty in a build without clang.
-asm(".pushsection .rodata\n.balign 8\n"
-    "baton_repeater_begin: .incbin \"" BATON_REPEATER_OBJECT
-    "\"\n"
-    "baton_repeater_end:\n.popsection");
-extern "C" [[gnu::visibility("hidden")]] const char baton_repeater_begin[], baton_repeater_end[];
+asm(".pushsection .rodata\n"
+    ".balign 8\n"
+    "baton_repeater_size: .quad 1f - baton_repeater\n"
+    "baton_repeater: .incbin \"" BATON_REPEATER_OBJECT "\"\n1: .popsection");
+extern "C" [[gnu::visibility("hidden")]] const std::uint64_t baton_repeater_size;
+extern "C" [[gnu::visibility("hidden")]] const char baton_repeater[];
 
 namespace baton::loss {
 namespace {
@@ -43,7 +44,7 @@ Function* function_named(const char* name) {
 int check(int result, std::string_view action, std::string_view interface) {
   if (result >= 0) return result;
   fail(Cause::kSystem, "cannot {} {}: {}{}", action, interface, std::strerror(-result),
-       result == -EPERM ? " (it takes root, or CAP_NET_ADMIN and CAP_BPF)" : "");
+       result == -EPERM ? " (it takes root)" : "");
 }
 
 // Where packets leave one interface.
@@ -64,7 +65,7 @@ class Egress {
 
   void attach(const transport::loss::Remedies& remedies) {
     const std::unique_ptr<bpf_object, void (*)(bpf_object*)> object(
-        BATON_LIBBPF(bpf_object__open_mem)(baton_repeater_begin, baton_repeater_end - baton_repeater_begin, nullptr),
+        BATON_LIBBPF(bpf_object__open_mem)(baton_repeater, baton_repeater_size, nullptr),
         BATON_LIBBPF(bpf_object__close));
     check(object ? BATON_LIBBPF(bpf_object__load)(object.get()) : -errno, "load the switch program for", name_);
     const Ledger ledger{static_cast<__u32>(remedies.nak_copies), static_cast<__u32>(remedies.resend_copies), 0, 0, 0};
@@ -141,7 +142,7 @@ std::vector<Egress> egresses_of(const std::vector<std::string>& interfaces) {
 }  // namespace
 
 void attach(const std::vector<std::string>& interfaces, const transport::loss::Remedies& remedies) {
-  if (baton_repeater_end - baton_repeater_begin == 0) {
+  if (baton_repeater_size == 0) {
     fail(Cause::kUnsupported, "this Baton was built without clang, and so has no switch program");
   }
   for (Egress& egress : egresses_of(interfaces)) egress.attach(remedies);
