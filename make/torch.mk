@@ -15,7 +15,8 @@ $(TORCH_CACHE)/%/installed:
 	touch $@
 
 test-torch: all $(TORCH_RELEASES:%=$(TORCH_CACHE)/%/installed) ## Install two releases of PyTorch, and test baton.torch
-	cd tests/torch $(foreach release,$(TORCH_RELEASES),&& $(TORCH_ENVIRONMENT) $(call torch_python,$(release)) -m unittest with_torch)
+	cd tests/torch $(foreach release,$(TORCH_RELEASES),&& $(TORCH_ENVIRONMENT) $(call torch_python,$(release)) -m unittest \
+	  with_torch with_torch_libraries)
 
 bench-torch: all $(TORCH_CACHE)/$(lastword $(TORCH_RELEASES))/installed ## Time baton.torch against Gloo
 	$(TORCH_ENVIRONMENT) $(call torch_python,$(lastword $(TORCH_RELEASES))) bench/pytorch.py $(ARGUMENTS)

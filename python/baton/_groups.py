@@ -71,7 +71,7 @@ _source = _function("source", c_void_p)
 _free_work = _function("free_work", c_void_p)
 _enqueue = _function("enqueue", c_void_p, c_char_p, c_int, c_void_p)
 _enqueue_transfers = _function("enqueue_transfers", c_void_p, c_char_p, c_int, c_int, c_void_p)
-_finish_queued = _function("finish_queued", c_void_p)
+_finish_queued = _function("finish_queued", c_void_p, c_int64)
 
 _ID_BYTES = 128
 _REFUSED = -1
@@ -200,5 +200,6 @@ class Group:
     def enqueue_transfers(self, orders: Sequence[bytes], device: int, stream: int) -> None:
         _checked(_enqueue_transfers(self._address, b"".join(orders), len(orders), device, stream))
 
-    def finish_queued(self) -> None:
-        _checked(_finish_queued(self._address))
+    def finish_queued(self, limit: int = FOR_EVER) -> None:
+        """Aborts the group if the limit passes first."""
+        _checked(_finish_queued(self._address, limit))

@@ -10,6 +10,7 @@ import tempfile
 import time
 import unittest
 from array import array
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from baton import _groups
@@ -168,6 +169,28 @@ class Faults(unittest.TestCase):
                 return error_of(lambda: group.start_transfer(transfer(rank == 0, 1 - rank, 0, extent(numbers))).wait())
 
             self.assertIn(words, on_ranks(2, joined(2, body))[0])
+
+    def test_a_block_that_is_shorter_than_its_room_is_an_error(self):
+        def body(group, rank):
+            numbers = [array("q", [0]) * count for count in (4, 2 - rank)]
+            blocks = list(map(extent, numbers))
+            order = collective(Pattern.ALL_GATHER, [blocks[rank]], blocks, varying=True)
+            return error_of(lambda: (group.run(order), group.run(BARRIER)))
+
+        for error in on_ranks(2, joined(2, body)):
+            self.assertIn("rank 1 sends 8 bytes where 16 are expected", error)
+
+    def test_leaving_a_subgroup_ends_a_wait_for_a_message_and_spares_the_group(self):
+        def body(group, rank):
+            subgroup, number = group.subset([0, 1], TIMEOUT), array("q", [0])
+            receive = subgroup.start_transfer(transfer(True, 1 - rank, 0, extent(number)))
+            with ThreadPoolExecutor() as threads:
+                error = threads.submit(error_of, receive.wait)
+                self.assertFalse(receive.wait(10**7) or receive.wait(10**7))
+                subgroup.leave()
+            return error.result(), total(group, 1)
+
+        self.assertEqual(on_ranks(2, joined(2, body)), [("baton: the group was left before a message came", 2)] * 2)
 
 
 def span_two_hosts():

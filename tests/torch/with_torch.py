@@ -1,5 +1,6 @@
 """baton.torch as programs use it. `make test-torch` runs this with each of several releases of PyTorch."""
 
+import atexit
 import copy
 import datetime
 import functools
@@ -14,11 +15,14 @@ import time
 import unittest
 import warnings
 from pathlib import Path
+from unittest import mock
 
-import baton.torch  # noqa: F401
+import baton.torch
+import cuda_double
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
+from cuda_double import on_device
 from ranks import BUILD, PATIENCE, Ranks, error_of, on_ranks, processes
 from torch import nn
 from torch.distributed import ReduceOp
@@ -38,7 +42,7 @@ FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
 COUNTS = [0, 1, 7, 3000, 100_001]  # for shared slots, messages and stages
 SCRATCH = tempfile.TemporaryDirectory()
-unittest.addModuleCleanup(SCRATCH.cleanup)
+atexit.register(SCRATCH.cleanup)
 store_numbers = itertools.count()
 equal = functools.partial(assert_close, rtol=0, atol=0)
 
@@ -178,6 +182,8 @@ class AnyDevice(unittest.TestCase):
             equal(output, expected)
             call(dist.all_to_all_single, sent, sent)
             equal(sent, expected)
+            call(dist.all_to_all, outputs := list(torch.empty(size, count)), list(sent.view(size, count).flip(0)))
+            equal(outputs, [data((size - 1 - rank) * size + source, count) for source in range(size)])
 
             def block(source, to):
                 return data(source * size + to, 2 * count * ((source + 2 * to) % 3)).view(-1, 2)  # noqa: B023
@@ -198,6 +204,24 @@ class AnyDevice(unittest.TestCase):
             for work in dist.batch_isend_irecv(batch):
                 work.wait()
             equal(received, data(before, count))
+
+    @on(2)
+    def test_a_collective_or_the_end_of_the_group_finishes_earlier_ones(self, rank, size):
+        def later_call():
+            dist.all_reduce(torch.ones(1), async_op=True).wait()
+
+        def async_barrier():
+            dist.barrier(async_op=True).wait()
+
+        def blocking_call():
+            dist.all_reduce(torch.ones(1))
+
+        for finish in (dist.barrier, async_barrier, later_call, blocking_call, dist.destroy_process_group):
+            tensors = [data(rank, 99), scattered(data(rank, 99))]
+            for tensor in tensors:
+                dist.all_reduce(tensor, ReduceOp.AVG, async_op=True)
+            finish()
+            equal(tensors, [(data(0, 99) + data(1, 99)) / 2] * 2)
 
     @on(2)
     def test_send_and_receive(self, rank, size):
@@ -285,6 +309,56 @@ class OnTheCpu(unittest.TestCase):
         equal(received, data(2, 50_000))
         equal(dist.irecv(received, before, tag=1).get_future().wait(), [data(1, 50_000)])
         dist.barrier()
+
+    @on(3)
+    def test_only_some_ranks_give_splits(self, rank, size):
+        for others in (1, 2):  # what ranks 1 and 2 send each other
+            splits = [1, others, others] if rank else None
+            output = torch.empty(sum(splits) if rank else size)
+            dist.all_to_all_single(output, torch.full_like(output, rank), splits, splits)
+            self.assertEqual(output.tolist(), [0] + [1] * others + [2] * others if rank else [0, 1, 2])
+
+    @unittest.skipIf(torch.__version__ >= "2.16.0a0", "its pipelining waits for every work")
+    @on(2)
+    def test_the_last_work_of_a_batch_covers_it(self, rank, size):
+        tensors = [data(0, 9), data(1, 9)]
+        if rank == 0:
+            tensors = [scattered(-each) for each in tensors]
+        batch = [dist.P2POp(dist.isend if rank else dist.irecv, tensor, 1 - rank) for tensor in tensors]
+        dist.batch_isend_irecv(batch).pop().wait()
+        equal(tensors, [data(0, 9), data(1, 9)])
+
+    @on(2)
+    def test_a_receive_with_a_future_can_be_waited_for_and_cancelled(self, rank, size):
+        group = dist.new_group()
+        work = dist.irecv(torch.empty(1), 1 - rank, group)
+        future = work.get_future()
+        time.sleep(0.1)  # for its thread to begin waiting
+        self.assertIn("has not finished", error_of(lambda: work.wait(datetime.timedelta(milliseconds=10))))
+        dist.destroy_process_group(group)
+        for action in (future.wait, work.wait):
+            self.assertIn("left before a message came", error_of(action))
+        dist.all_reduce(tensor := torch.ones(1))
+        self.assertEqual(tensor.item(), 2)
+
+    @on(2)
+    def test_futures_after_the_group_is_destroyed(self, rank, size):
+        transfer = (dist.irecv if rank else dist.isend)(scattered(data(rank, 9)), 1 - rank)
+        dist.barrier()
+        works = [dist.all_reduce(torch.ones(1), async_op=True) for _ in range(2)]
+        dist.destroy_process_group()
+        equal([work.get_future().wait() for work in works], [[torch.tensor([2.0])]] * 2)
+        equal(transfer.get_future().wait(), [data(0, 9)])
+
+    def test_a_subgroup_under_gloo_opens_no_port_on_one_machine(self):
+        def body(rank):
+            os.environ.update(WORLD_SIZE="3", LOCAL_WORLD_SIZE="3")
+            with mock.patch.object(baton._groups, "make_id", wraps=baton._groups.make_id) as make_id:
+                dist.new_group([0, 1], backend="baton")
+            dist.barrier()
+            return [call.args for call in make_id.call_args_list]
+
+        self.assertEqual(on_ranks(3, joined(3, body, "gloo")), [[(True,)], [], []])
 
     @on(4)
     def test_subgroups_and_meshes(self, rank, size):
@@ -374,6 +448,46 @@ class OnTheCpu(unittest.TestCase):
             self.assertIn(words, error_of(action))
         dist.all_reduce(ones)
         equal(ones, torch.full([4], 2.0))
+
+
+class OnTheDouble(unittest.TestCase):
+    @on(3)
+    def test_a_ring_in_a_batch_after_one_that_is_refused(self, rank, size):
+        stream = cuda_double.install()
+        received = on_device(-1)
+        send = dist.P2POp(dist.isend, on_device(rank), (rank + 1) % size)
+        refused = [send, dist.P2POp(dist.irecv, received.expand(2).as_subclass(type(received)), rank)]
+        self.assertIn("expanded", error_of(lambda: dist.batch_isend_irecv(refused)))
+        dist.batch_isend_irecv([send, dist.P2POp(dist.irecv, received, (rank - 1) % size)]).pop().wait()
+        stream.synchronize()
+        self.assertEqual(received.item(), (rank - 1) % size)
+
+    @on(2)
+    def test_a_barrier_waits_for_collectives_and_not_for_lone_transfers(self, rank, size):
+        stream = cuda_double.install()
+        (dist.recv if rank else dist.send)(on_device(0), 1 - rank)  # the first waits for both
+        dist.all_reduce(total := on_device(1), async_op=True)
+        tensor = on_device(rank)
+        receive = dist.irecv(tensor, 1) if rank == 0 else None
+        dist.group.WORLD.barrier().wait()
+        self.assertEqual(total.item(), 2)
+        (receive or dist.isend(tensor, 0)).wait()
+        dist.all_reduce(tensor)
+        stream.synchronize()
+        self.assertEqual(tensor.item(), 2)
+
+    def test_an_unmatched_call_does_not_hold_up_the_exit(self):
+        def body(rank):
+            baton.torch._joining._SECONDS_TO_FINISH_AT_EXIT = 1
+            stream = cuda_double.install()
+            dist.all_reduce(tensor := on_device(1))
+            stream.synchronize()
+            if rank == 1:
+                signal.pause()
+            dist.all_reduce(tensor)
+
+        with Ranks(2, joined(2, body, timeout=10 * PATIENCE)) as ranks:
+            self.assertEqual(ranks.results([0]), [None])
 
 
 def with_hook(state, hook):
@@ -485,6 +599,18 @@ class Faults(unittest.TestCase):
 
         for error in on_ranks(2, joined(2, body)):
             self.assertIn("rank 0 failed in all_to_all: rank 1 sends 8 bytes where 12 are expected", error)
+
+    def test_lists_of_sizes_that_disagree(self):
+        def body(call, rank):
+            blocks = [torch.ones(4), torch.ones(2 - rank)]
+            return error_of(lambda: (call(blocks, blocks[rank].clone()), dist.barrier()))
+
+        for call, words in (
+            (dist.all_gather, "rank 0 failed in all_gather: rank 1 sends 4 bytes where 8 are"),
+            (lambda blocks, own: dist.reduce_scatter(own, blocks), "reduce_scatter: rank 0 sends 8 bytes where 4 are"),
+        ):
+            for error in on_ranks(2, joined(2, functools.partial(body, call))):
+                self.assertIn(words, error)
 
     def test_a_rank_that_ends_on_an_exception_does_not_hang_the_others(self):
         def body(rank):

@@ -9,6 +9,7 @@ from .. import _groups
 if torch.__version__ < "2.7.0a0":
     raise ImportError(f"baton.torch needs PyTorch 2.7 or later, but this is {torch.__version__}")
 
+from ._batches import wrap_batch_isend_irecv
 from ._joining import create_group
 from ._process_group import ProcessGroupBaton
 
@@ -16,3 +17,5 @@ __all__ = ["ProcessGroupBaton"]
 
 _groups.failure_type = dist.DistBackendError
 dist.Backend.register_backend("baton", create_group, extended_api=True, devices=["cpu", "cuda"])
+if torch.__version__ < "2.16.0a0":
+    wrap_batch_isend_irecv()

@@ -63,6 +63,12 @@ class Lane:
         orders = [order for operation in operations for order in operation.orders]
         return self._queue(operations, results, True, lambda *where: self.group.enqueue_transfers(orders, *where))
 
+    def finish(self) -> None:
+        """The host waits for all that is queued, and for the last steps of asynchronous calls."""
+        self.group.finish_queued()
+        if self._stream is not None:
+            self._stream.synchronize()
+
     def _queue(
         self, operations: Sequence[Operation], results: list[Tensor], is_async: bool, enqueue: Callable[..., None]
     ) -> Work:
@@ -71,6 +77,8 @@ class Lane:
         if is_async:
             stream = self._stream = self._stream or torch.cuda.Stream(device, priority=-1)
             stream.wait_stream(current)
+        elif self._stream is not None and not torch.cuda.is_current_stream_capturing():
+            current.wait_stream(self._stream)  # for the last steps there, which the library knows nothing of
         enqueue(device, stream.cuda_stream)
         with torch.cuda.stream(stream):
             for operation in operations:

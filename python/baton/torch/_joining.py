@@ -25,7 +25,8 @@ os.register_at_fork(after_in_child=_living.clear)
 
 
 def _is_on_one_machine(size: int) -> bool:
-    return os.environ.get("LOCAL_WORLD_SIZE") == os.environ.get("WORLD_SIZE") == str(size)
+    job_size = dist.get_world_size() if dist.is_initialized() else size
+    return os.environ.get("LOCAL_WORLD_SIZE") == os.environ.get("WORLD_SIZE") == str(job_size)
 
 
 def _form_as_first(store: dist.Store, size: int, timeout: int) -> Group:
@@ -68,11 +69,8 @@ def create_group(options: Any, _backend_options: Any) -> ProcessGroupBaton:
 
 @atexit.register
 def _shut_down_all() -> None:
-    deadline = time.monotonic() + _SECONDS_TO_FINISH_AT_EXIT
+    deadline = time.monotonic_ns() + _SECONDS_TO_FINISH_AT_EXIT * 10**9
     for group in list(_living):
-        while group.is_busy() and time.monotonic() < deadline:
-            time.sleep(0.01)
-        if group.is_busy():
-            group.abort()
+        group.finish_or_abort(deadline)
     for group in list(_living):
         group.shutdown()

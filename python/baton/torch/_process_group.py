@@ -1,6 +1,7 @@
 """torch.distributed's ProcessGroup. Methods have the names that PyTorch calls, which differ between its releases."""
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,11 +17,12 @@ from .._groups import ANY_RANK, NOTHING, Extent, Group, Pattern, collective, not
 from ._cuda import Lane
 from ._operation import Operation, reduction
 from ._short_forms import short_form
-from ._work import FINISHED, Backlog, HostWork, Work, Works, nanoseconds
+from ._work import FINISHED, Backlog, HostWork, Work, Works, nanoseconds, time_left
 
 Tensors = list[Tensor]
 
 _BARRIER = collective(Pattern.BARRIER, [NOTHING], [NOTHING])
+_ALL_RANKS = None  # the key of the lane for collectives and batches
 _LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
 
 
@@ -70,15 +72,15 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
         self._is_traced = bool(os.environ.get("BATON_TRACE"))
         self._name = self._description = ""
         self._backlog = Backlog()
-        self._lanes: dict[tuple[int, ...], Lane] = {}  # by their ranks; they last as long as the group
+        self._lanes: dict[int | None, Lane] = {}  # by the peer of lone transfers; they last as long as the group
         self._batch: list[tuple[Operation, Tensors]] | None = None  # transfers on the GPU, while coalescing
         self._coalesced: list[Work] = []
 
     # ---- Collectives
 
     def barrier(self, opts: Any = None, timeout: timedelta | None = None) -> Work:
-        for lane in self._lanes.values():
-            lane.group.finish_queued()
+        if _ALL_RANKS in self._lanes:  # a lone transfer may be matched only after the barrier
+            self._lanes[_ALL_RANKS].finish()
         operation = Operation()
         operation.orders.append(_BARRIER)
         own_timeout = nanoseconds(getattr(opts, "timeout", timeout))
@@ -222,7 +224,8 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
         data = self._split(tensor, operation.input(tensor), input_splits)
         if (sent := data[self._rank][1]) != (expected := results[self._rank][1]):
             raise ValueError(f"baton: in all_to_all_single this rank sends itself {sent} bytes, but expects {expected}")
-        varying = bool(output_splits or input_splits)
+        # Other ranks may have splits although this one has none. But the GPUs' direct route must be chosen unasked.
+        varying = tensor.is_cpu or bool(output_splits or input_splits)
         operation.orders.append(collective(Pattern.ALL_TO_ALL, data, results, varying=varying))
         return self._launch(operation, [output], opts)
 
@@ -263,11 +266,13 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
             note_caller(_LIBRARIES)
         is_async = getattr(opts, "asyncOp", True)
         if operation.device is not None and operation.device >= 0:
-            work = self._lane(tuple(range(self._size))).collectives(operation, results, is_async)
+            work = self._lane(_ALL_RANKS).collectives(operation, results, is_async)
         elif is_async:
             parts = [self.native.start(order) for order in operation.orders]
             work = HostWork(parts, operation, results, self._backlog, True)
         else:
+            if self._backlog.collectives:
+                self._backlog.finish_collectives()
             for order in operation.orders:
                 self.native.run(order)
             operation.finish()
@@ -277,12 +282,10 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
     # ---- Sends and receives
 
     def send(self, tensors: Tensors, destination: int, tag: int) -> Work:
-        operation = Operation()
-        return self._transfer(operation, tensors, False, destination, tag, operation.input(_only(tensors)))
+        return self._transfer(tensors, False, destination, tag)
 
     def recv(self, tensors: Tensors, source: int, tag: int) -> Work:
-        operation = Operation()
-        return self._transfer(operation, tensors, True, source, tag, operation.output(_only(tensors)))
+        return self._transfer(tensors, True, source, tag)
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         if _only(tensors).is_cuda:
@@ -291,9 +294,13 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
 
     recvAnysource = recv_anysource
 
-    def _transfer(
-        self, operation: Operation, tensors: Tensors, receives: bool, peer: int, tag: int, data: Extent
-    ) -> Work:
+    def _transfer(self, tensors: Tensors, receives: bool, peer: int, tag: int) -> Work:
+        operation = Operation()
+        try:
+            data = (operation.output if receives else operation.input)(_only(tensors))
+        except ValueError:
+            self.drop_batch()  # PyTorch would never end it, and later transfers would vanish into it
+            raise
         if self._is_traced:
             note_caller(_LIBRARIES)
         if operation.device == -1:
@@ -303,28 +310,31 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
             operation.orders.append(transfer(receives, peer, tag, data))
             self._batch.append((operation, tensors))
             return FINISHED  # PyTorch drops it, and takes that of the batch
-        pair = tuple(sorted({self._rank, peer}))
-        operation.orders.append(transfer(receives, pair.index(peer), tag, data))
-        return self._lane(pair).transfers([operation], tensors)
+        operation.orders.append(transfer(receives, int(peer > self._rank), tag, data))
+        return self._lane(peer).transfers([operation], tensors)
 
-    def _lane(self, ranks: tuple[int, ...]) -> Lane:
-        if ranks not in self._lanes:
-            self._lanes[ranks] = Lane(self.native.subset(ranks, self._timeout))
-        return self._lanes[ranks]
+    def _lane(self, peer: int | None) -> Lane:
+        if peer not in self._lanes:
+            ranks = range(self._size) if peer is _ALL_RANKS else sorted({self._rank, peer})
+            self._lanes[peer] = Lane(self.native.subset(ranks, self._timeout))
+        return self._lanes[peer]
 
     def _start_coalescing(self, device: torch.device) -> None:
         self._batch = []
 
     def _end_coalescing(self, device: torch.device) -> Work:
         batch, works = self._batch, self._coalesced
-        self._batch, self._coalesced = None, []
+        self.drop_batch()
         if batch:
             operations, results = zip(*batch, strict=True)
-            works.append(self._lane(tuple(range(self._size))).transfers(operations, list(chain(*results))))
+            works.append(self._lane(_ALL_RANKS).transfers(operations, list(chain(*results))))
         return works[0] if len(works) == 1 else Works(works)
 
     start_coalescing = _start_coalescing
     end_coalescing = _end_coalescing
+
+    def drop_batch(self) -> None:
+        self._batch, self._coalesced = None, []
 
     def _noted(self, work: Work) -> Work:
         if self._batch is not None:
@@ -338,8 +348,15 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
         for group in (self.native, *(lane.group for lane in self._lanes.values())):
             group.set_timeout(self._timeout)
 
-    def is_busy(self) -> bool:
-        return self._backlog.sweep()
+    def finish_or_abort(self, deadline: int) -> None:
+        """Gives what is in progress until that time of the monotonic clock."""
+        while self._backlog.sweep():
+            if time.monotonic_ns() > deadline:
+                return self.abort()
+            time.sleep(0.01)
+        for lane in self._lanes.values():
+            with suppress(dist.DistBackendError):
+                lane.group.finish_queued(time_left(deadline))
 
     def abort(self) -> None:
         self.native.abort()
@@ -347,11 +364,13 @@ class ProcessGroupBaton(dist.ProcessGroup):  # type: ignore[misc]
 
     def shutdown(self) -> None:
         while self._lanes:
-            group = self._lanes.popitem()[1].group
+            lane = self._lanes.popitem()[1]
             with suppress(dist.DistBackendError):
-                group.finish_queued()
-            group.leave()
+                lane.finish()
+            lane.group.leave()
+        self._backlog.sweep()  # for transfers, which cannot be looked at afterwards
         self.native.leave()
+        self._backlog.sweep()  # for collectives, which leaving has finished
         self._backlog.close()
 
     # ---- What PyTorch otherwise learns from a backend written in C++

@@ -2,7 +2,9 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from queue import SimpleQueue
 
@@ -21,6 +23,11 @@ def nanoseconds(duration: timedelta | None) -> int:
     if not duration or duration < timedelta():
         return _groups.FOR_EVER
     return min(duration // timedelta(microseconds=1) * 1000, _LONGEST_TIME)
+
+
+def time_left(deadline: int) -> int:
+    """As a limit, until a time of the monotonic clock."""
+    return max(deadline - time.monotonic_ns(), 1)
 
 
 class Work(dist.Work):  # type: ignore[misc]
@@ -81,39 +88,67 @@ class Backlog:
     """A group's unfinished works. It keeps their tensors alive, and has a thread that completes their futures."""
 
     def __init__(self) -> None:
-        self._works: set[HostWork] = set()
+        self.collectives: deque[HostWork] = deque()  # oldest first, as the engine finishes them
+        self._transfers: set[HostWork] = set()
+        self._retiring = threading.Lock()  # for taking works out of those two
         self._sweep_at = 0
-        self._lock = threading.Lock()  # for starting the thread
+        self._lock = threading.Lock()  # for the rest
         self._thread: threading.Thread | None = None
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._is_closed = False
+
+    def __len__(self) -> int:
+        return len(self.collectives) + len(self._transfers)
 
     def add(self, work: "HostWork") -> None:
-        if len(self._works) >= self._sweep_at:
+        if len(self) >= self._sweep_at:
             self.sweep()
-        self._works.add(work)
+        if work.in_order:
+            self.collectives.append(work)
+        else:
+            self._transfers.add(work)
 
-    def discard(self, work: "HostWork") -> None:
-        self._works.discard(work)
+    def retire(self, work: "HostWork") -> None:
+        """Concludes one that the engine is done with, and if it is a collective, first those before it."""
+        with self._retiring:
+            if not work.in_order:
+                work.conclude()
+                self._transfers.discard(work)
+            while work.in_order and not work.is_concluded():
+                try:
+                    self.collectives[0].conclude()
+                finally:
+                    self.collectives.popleft()  # not sooner, since other threads look without the lock
+
+    def finish_collectives(self) -> None:
+        try:
+            newest = self.collectives[-1]
+        except IndexError:
+            return
+        newest.wait()
 
     def sweep(self) -> bool:
         """Finishes those that nobody has waited for, as far as the engine has. Returns whether any is left."""
-        for work in self._works.copy():
+        for work in (*self.collectives.copy(), *self._transfers.copy()):
             work.is_completed()
-        self._sweep_at = 2 * len(self._works) + 4
-        return bool(self._works)
+        self._sweep_at = 2 * len(self) + 4
+        return len(self) != 0
 
     def run_in_order(self, task: Callable[[], None]) -> None:
         with self._lock:
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._serve, args=[self._tasks], name="baton", daemon=True)
-                self._thread.start()
-        if threading.current_thread() is self._thread:
-            task()  # for a future's callback, which may be about to wait for it
-        else:
-            self._tasks.put(task)
+            # A future's callback, which runs on the thread, may be about to wait for the task.
+            if not self._is_closed and threading.current_thread() is not self._thread:
+                if self._thread is None:
+                    self._thread = threading.Thread(target=self._serve, args=[self._tasks], name="baton", daemon=True)
+                    self._thread.start()
+                self._tasks.put(task)
+                return
+        task()
 
     def close(self) -> None:
-        self._tasks.put(None)
+        with self._lock:
+            self._is_closed = True
+            self._tasks.put(None)
         if self._thread is not None and self._thread is not threading.current_thread():
             self._thread.join()
 
@@ -133,8 +168,8 @@ class HostWork(Work):
         self._parts = parts
         self._operation: Operation | None = operation
         self._backlog = backlog
-        self._in_order = in_order
-        self._lock = threading.Lock()
+        self.in_order = in_order
+        self._lock = threading.Lock()  # for the future
         self._future: Future | None = None
         backlog.add(self)
 
@@ -142,25 +177,37 @@ class HostWork(Work):
         limit = nanoseconds(timeout)
         deadline = time.monotonic_ns() + limit if limit else 0
         try:
-            finished = all(part.wait(limit and max(deadline - time.monotonic_ns(), 1)) for part in self._parts)
+            finished = all(part.wait(limit and time_left(deadline)) for part in self._parts)
         except dist.DistBackendError:
-            self._backlog.discard(self)
+            self._backlog.retire(self)
             raise
         if not finished:
             raise dist.DistBackendError(f"baton: the operation has not finished after {limit / 1e9:g} s, and goes on")
-        with self._lock:
-            if self._operation is not None:
-                self._operation.finish()
-                self._operation = None
-        self._backlog.discard(self)
+        self._backlog.retire(self)
         return True
 
     def is_completed(self) -> bool:
+        with suppress(dist.DistBackendError):
+            if not all(part.test() for part in self._parts):
+                return False
+        self._backlog.retire(self)
+        return True
+
+    def conclude(self) -> None:
+        """For the backlog: takes the last steps unless the operation failed, and lets go of its tensors."""
+        if (operation := self._operation) is None:
+            return
         try:
-            return all(part.test() for part in self._parts) and self.wait()
+            for part in self._parts:
+                part.wait()
+            operation.finish()
         except dist.DistBackendError:
-            self._backlog.discard(self)
-            return True
+            pass  # whoever waits for it hears of that
+        finally:
+            self._operation = None
+
+    def is_concluded(self) -> bool:
+        return self._operation is None
 
     def source_rank(self) -> int:
         return self._parts[0].source()
@@ -190,7 +237,7 @@ class HostWork(Work):
                 failures.append(error)
             finished.set_result(results)
 
-        if self._in_order:
+        if self.in_order:
             self._backlog.run_in_order(complete)
         else:
             threading.Thread(target=complete, name="baton", daemon=True).start()

@@ -17,6 +17,7 @@
 namespace baton::clique {
 namespace {
 
+using collective::Pattern;
 using communicator::Communicator;
 
 // A shorter collective takes about as long as waking a thread for it would.
@@ -30,25 +31,42 @@ std::size_t bytes_of(const collective::Blocks& blocks) {
   return bytes;
 }
 
-// MPI lets a block be shorter than its room, and so the engine does.
-void require_same_sizes_at_both_ends(collective::Team& team, const collective::Call& call) {
-  const int size = team.size();
-  std::vector<std::uint64_t> sizes(2 * static_cast<std::size_t>(size));  // those sent, and then those received
-  for (int rank = 0; rank < size; ++rank) sizes[rank] = call.in[rank].bytes;
-  const auto from = [&](int first) {
-    return collective::Blocks(datatype::host_bytes(&sizes[first], sizeof sizes[0]), sizeof sizes[0]);
+// MPI lets a varying block be shorter than its room, and so the engine does. Returns whether any rank's blocks do vary.
+bool compare_sizes_at_both_ends(collective::Team& team, const collective::Call& call) {
+  struct Notice {
+    std::uint64_t bytes : 63;
+    std::uint64_t varies : 1;
   };
-  collective::run(team, {.name = call.name, .pattern = call.pattern, .in = from(0), .out = from(size)});
+  const int size = team.size();
+  bool varies = false;
   for (int rank = 0; rank < size; ++rank) {
-    if (sizes[size + rank] == call.out[rank].bytes) continue;
-    fail(Cause::kMismatch, "rank {} sends {} bytes where {} are expected", rank, sizes[size + rank],
-         call.out[rank].bytes);
+    varies |= call.in[rank].bytes != call.in[0].bytes || call.out[rank].bytes != call.out[0].bytes;
   }
+  std::vector<Notice> notices(2 * static_cast<std::size_t>(size));  // those sent, and then those received
+  for (int rank = 0; rank < size; ++rank) notices[rank] = {call.in[rank].bytes, varies};
+  const auto from = [&](int first) {
+    return collective::Blocks(datatype::host_bytes(&notices[first], sizeof(Notice)), sizeof(Notice));
+  };
+  collective::run(team, {.name = call.name, .pattern = Pattern::kAlltoall, .in = from(0), .out = from(size)});
+  for (int rank = 0; rank < size; ++rank) {
+    const std::uint64_t sent = notices[size + rank].bytes;
+    if (sent != call.out[rank].bytes) {
+      fail(Cause::kMismatch, "rank {} sends {} bytes where {} are expected", rank, sent, call.out[rank].bytes);
+    }
+    varies |= notices[size + rank].varies != 0;
+  }
+  return varies;
+}
+
+bool goes_from_all_to_all(Pattern pattern) {
+  return pattern == Pattern::kAlltoall || pattern == Pattern::kAllgather || pattern == Pattern::kReduceScatter;
 }
 
 void run_exactly(collective::Team& team, const collective::Call& call) {
-  if (call.varying && call.pattern == collective::Pattern::kAlltoall) require_same_sizes_at_both_ends(team, call);
-  collective::run(team, call);
+  if (!call.varying || !goes_from_all_to_all(call.pattern)) return collective::run(team, call);
+  collective::Call checked = call;
+  checked.varying = compare_sizes_at_both_ends(team, call);  // equal blocks have faster routes
+  collective::run(team, checked);
 }
 
 }  // namespace

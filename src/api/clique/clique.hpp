@@ -75,7 +75,8 @@ class Clique {
   Clique(const Clique&) = delete;
   Clique& operator=(const Clique&) = delete;
   // Finishes the collectives that were started, and leaves. It does not wait for the other ranks to leave. A receive
-  // that no message has reached is cancelled, and any other unfinished transfer makes the group fail.
+  // that no message has reached is cancelled, even if a thread waits for it, and then throws without harm to related
+  // groups. Any other unfinished transfer makes the group fail.
   ~Clique();
 
   [[nodiscard]] int rank() const { return rank_; }
@@ -83,7 +84,7 @@ class Clique {
   // Ranks with the same number share a machine.
   [[nodiscard]] int node_of(int rank) const;
 
-  // Buffers may be of any kind of memory. In an all-to-all, each block must fill its room.
+  // Buffers may be of any kind of memory. Each block must fill its room, except in a varying gather or scatter.
   void run(const collective::Call& call);
   // It needs nothing of the Call afterwards but the data.
   os::Ref<Work> start(const collective::Call& call);

@@ -23,7 +23,6 @@ message::PeerId land(message::Engine& engine, Request* request, const Transfer& 
   const std::exception_ptr failure = outcome.error == Cause::kNone ? nullptr : request->failure;
   engine.release(request);
   if (failure) std::rethrow_exception(failure);
-  if (outcome.cancelled) fail(Cause::kPeerFailed, "its group was left before a message came");
   const std::size_t room = transfer.buffer.bytes;
   if (outcome.error == Cause::kTruncated) {
     fail(outcome.error, "rank {} sent more than the {} bytes expected", outcome.peer, room);
@@ -39,7 +38,7 @@ message::PeerId land(message::Engine& engine, Request* request, const Transfer& 
 
 }  // namespace
 
-// One started transfer. It is a duty of its rank until it is seen to be over.
+// One started transfer. It is a duty of its rank until it is seen to be over. Any number of threads may wait for it.
 class Transfers::Flight final : public Work {
  public:
   // With no request, the transfer has finished already.
@@ -50,6 +49,7 @@ class Transfers::Flight final : public Work {
         name_(name),
         transfer_(transfer),
         timeout_(timeout),
+        fate_(request != nullptr ? Fate::kPending : Fate::kLanded),
         request_(request),
         is_duty_(request != nullptr) {
     if (is_duty_) warden_->count_duties(1);
@@ -63,50 +63,85 @@ class Transfers::Flight final : public Work {
   }
 
   bool test() override {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    return lock && settle([&](message::Engine& engine) { engine.test([&] { return request_->done(); }); });
+    return settle([&](message::Engine& engine) { engine.test([&] { return is_done(); }); });
   }
 
   bool wait(os::Nanoseconds limit) override {
-    const std::lock_guard lock(mutex_);
-    return settle([&](message::Engine& engine) {
-      const os::Nanoseconds since = limit == kForEver ? 0 : os::now();
-      engine.wait_until([&] { return request_->done() || (limit != kForEver && os::now() - since > limit); },
-                        [&](message::Awaited& awaited) { explain(awaited, *request_); });
-    });
+    return settle([&](message::Engine& engine) { await(engine, limit); });
   }
 
   [[nodiscard]] int source() const override { return source_; }
 
-  // False also while a thread waits for it.
   bool is_over() {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (lock && request_ != nullptr && request_->done()) end_duty();
-    return lock && !is_duty_;
+    const std::lock_guard lock(mutex_);
+    if (request_ != nullptr && request_->done()) end_duty();
+    return !is_duty_;
   }
 
   void cancel_if_unmatched() {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || request_ == nullptr || !request_->is(Request::State::kPosted)) return;
+    if (is_done()) return;
     warden_->visit(nullptr, Warden::kLongestFarewell, [&] {
-      warden_->engine().cancel(*request_);
-      warden_->engine().wait(*request_);
+      message::Engine& engine = warden_->engine();
+      {
+        const std::lock_guard lock(mutex_);
+        if (request_ == nullptr || !request_->is(Request::State::kPosted)) return;
+        engine.cancel(*request_);
+      }
+      await(engine, kForEver);
+      land_if_done(engine);
+      engine.wake(engine.self());
     });
   }
 
  private:
+  // After a failure it stays kPending, and no visit gets into the group again.
+  enum class Fate : std::uint8_t { kPending, kLanded, kCancelled };
+
   bool settle(auto make_progress) {
-    if (request_ == nullptr && !failed_) return true;
-    call_site = site_;
-    warden_->visit(&name_, timeout_, [&] {
-      make_progress(warden_->engine());
-      if (!request_->done()) return;
-      end_duty();
-      failed_ = true;
-      source_ = group_->rank_of(land(warden_->engine(), std::exchange(request_, nullptr), transfer_));
-      failed_ = false;
-    });
-    return request_ == nullptr;
+    if (fate_ == Fate::kPending) {
+      call_site = site_;
+      warden_->visit(&name_, timeout_, [&] {
+        make_progress(warden_->engine());
+        land_if_done(warden_->engine());
+      });
+    }
+    const Fate fate = fate_;
+    if (fate == Fate::kCancelled) fail(Cause::kPeerFailed, "the group was left before a message came");
+    return fate == Fate::kLanded;
+  }
+
+  bool is_done() {
+    const std::lock_guard lock(mutex_);
+    return request_ == nullptr || request_->done();
+  }
+
+  void await(message::Engine& engine, os::Nanoseconds limit) {
+    const os::Nanoseconds since = limit == kForEver ? 0 : os::now();
+    engine.wait_until([&] { return is_done() || (limit != kForEver && os::now() - since > limit); },
+                      [&](message::Awaited& awaited) {
+                        const std::lock_guard lock(mutex_);
+                        if (request_ != nullptr) explain(awaited, *request_);
+                      });
+  }
+
+  void land_if_done(message::Engine& engine) {
+    const std::lock_guard lock(mutex_);
+    if (failure_) std::rethrow_exception(failure_);
+    if (request_ == nullptr || !request_->done()) return;
+    end_duty();
+    Request* const request = std::exchange(request_, nullptr);
+    if (request->outcome.cancelled) {
+      engine.release(request);
+      fate_ = Fate::kCancelled;
+      return;
+    }
+    try {
+      source_ = group_->rank_of(land(engine, request, transfer_));
+    } catch (...) {
+      failure_ = std::current_exception();
+      throw;
+    }
+    fate_ = Fate::kLanded;
   }
 
   void end_duty() {
@@ -120,11 +155,12 @@ class Transfers::Flight final : public Work {
   Transfer transfer_;
   os::Nanoseconds timeout_;
   std::atomic<int> source_{kAnyRank};
+  std::atomic<Fate> fate_;
 
-  std::mutex mutex_;  // for the rest
+  std::mutex mutex_;  // for the rest. Never held during a wait, which may itself wait for all other visitors to go.
   Request* request_;
   bool is_duty_;
-  bool failed_ = false;  // and so has the group, which no visit then gets into
+  std::exception_ptr failure_;  // for the threads that were visiting when one of them found it
 };
 
 Transfers::Transfers(std::shared_ptr<Warden> warden, const communicator::Communicator& communicator)

@@ -175,9 +175,9 @@ std::int64_t baton_torch_enqueue_transfers(Group* group, const TransferOrder* or
   });
 }
 
-std::int64_t baton_torch_finish_queued(Group* group) {
-  return in_group(group, [](Group::Place& place, Clique& clique) {
-    place.finish();
+std::int64_t baton_torch_finish_queued(Group* group, std::int64_t limit) {
+  return in_group(group, [&](Group::Place& place, Clique& clique) {
+    place.finish(limit);
     throw_any_failure(clique);
   });
 }

@@ -1,6 +1,7 @@
 #include "api/torch/group.hpp"
 
 #include <cstdio>
+#include <future>
 
 namespace baton::torch {
 
@@ -19,11 +20,16 @@ clique::StreamQueue& Group::Place::queue(int device) {
   return *queue_;
 }
 
-void Group::Place::finish() {
+void Group::Place::finish(os::Nanoseconds limit) {
   std::unique_lock lock(mutex_);
   clique::StreamQueue* queue = queue_.get();
   lock.unlock();
-  if (queue != nullptr) queue->finish();
+  if (queue == nullptr) return;
+  if (limit == clique::kForEver) return queue->finish();
+  // The driver's waits have no limit. An abort lets the streams go on, and so ends this one.
+  std::future<void> finished = std::async(std::launch::async, [queue] { queue->finish(); });
+  if (finished.wait_for(std::chrono::nanoseconds(limit)) == std::future_status::timeout) clique_->abort();
+  finished.get();
 }
 
 std::shared_ptr<Group::Place> Group::place() {

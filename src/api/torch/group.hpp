@@ -18,8 +18,8 @@ class Group {
     [[nodiscard]] clique::Clique& clique() const { return *clique_; }
     // The first call is a collective, and gives the group over to that device.
     clique::StreamQueue& queue(int device);
-    // Waits for what has been queued on streams.
-    void finish();
+    // Waits for what has been queued on streams, and aborts the group if `limit` passes first.
+    void finish(os::Nanoseconds limit);
 
    private:
     std::unique_ptr<clique::Clique> clique_;
