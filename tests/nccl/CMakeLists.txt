@@ -4,6 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 baton_mpi_program(nccl_test abi ${sources})
 target_link_libraries(nccl_test PRIVATE baton_nccl ${CMAKE_DL_LIBS})
 target_compile_options(nccl_test PRIVATE -Wno-dangling-else)
+target_compile_definitions(nccl_test PRIVATE BUILT_WITH_KERNELS=$<BOOL:${BATON_NVCC}>)
 add_dependencies(nccl_test cuda_double)
 
 # With so small an arena, short calls take both routes and several rounds.
@@ -18,6 +19,8 @@ baton_mpi_runs(nccl_test_alone nccl_test RANKS 1 ARGUMENTS --gtest_filter=*Every
   ENVIRONMENT ${on_double})
 baton_mpi_runs(nccl_test_network nccl_test RANKS 3 ARGUMENTS --gtest_filter=*EveryCollective:*GroupExchanges*
   ENVIRONMENT ${on_double} ${small_arena} BATON_TRANSPORT=ofi BATON_NETWORK_INTERFACE=lo)
+baton_mpi_runs(nccl_test_stray nccl_test RANKS 2 ARGUMENTS --gtest_filter=*GpuThatFails* --gtest_also_run_disabled_tests
+  ENVIRONMENT ${on_double})
 baton_threads_test(nccl_test.2 nccl_test)
 
 if(NOT BATON_SANITIZE)  # it loads the library into programs that have no sanitizer

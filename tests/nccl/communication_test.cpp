@@ -199,13 +199,39 @@ TEST_F(Communication, WeightedSums) {
   }
 }
 
+// Rank 0's calls return although no other rank has begun.
 TEST_F(Communication, EveryKindOfMemoryThatTheGpuReaches) {
   for (const Place place : {Place::kPinned, Place::kManaged, Place::kPool, Place::kVirtual}) {
-    const Array array(filled(kMany, rank() + 1), rank() == 0 ? place : Place::kDevice);
-    sum_in_place(array, kMany, comm, stream);
-    synchronize();
-    EXPECT_TRUE(same(array.read(), filled(kMany, triangle)));
+    if (place == Place::kPinned && !kHasKernels) continue;
+    for (const std::size_t count : {kFew, kMany}) {
+      const Array in(filled(count, rank() + 1), rank() == 0 ? place : Place::kDevice);
+      const Array out(filled(count, 0), rank() == 0 ? place : Place::kDevice);
+      if (rank() != 0) MPI_Barrier(MPI_COMM_WORLD);
+      ok(ncclAllReduce(in.data(), out.data(), count, ncclInt32, ncclSum, comm, stream));
+      if (rank() == 0) MPI_Barrier(MPI_COMM_WORLD);
+      synchronize();
+      EXPECT_TRUE(same(out.read(), filled(count, triangle)));
+    }
   }
+}
+
+// Registering the halves of one range is the only sure way to get two allocations that adjoin.
+TEST_F(Communication, BuffersInAdjoiningAllocations) {
+  if (!kHasKernels) GTEST_SKIP() << "pinned buffers need them";
+  constexpr std::size_t kHalf = 64 << 10;
+  const std::unique_ptr<unsigned char, decltype(&free)> range(
+      static_cast<unsigned char*>(aligned_alloc(kHalf, 2 * kHalf)), free);
+  const Array out(pattern(2 * kHalf, rank()));
+  ok(ncclGroupStart());
+  for (const std::size_t at : {std::size_t{0}, kHalf}) {
+    cuda("cuMemHostRegister_v2", range.get() + at, kHalf, 3U);
+    ok(ncclSend(out.data() + at, kHalf, ncclUint8, next, comm, stream));
+    ok(ncclRecv(range.get() + at, kHalf, ncclUint8, previous, comm, stream));
+  }
+  ok(ncclGroupEnd());
+  synchronize();
+  for (const std::size_t at : {std::size_t{0}, kHalf}) cuda("cuMemHostUnregister", range.get() + at);
+  EXPECT_TRUE(same({range.get(), range.get() + 2 * kHalf}, pattern(2 * kHalf, previous)));
 }
 
 // ---- Messages and groups
@@ -327,12 +353,6 @@ TEST_F(Communication, GraphRepeatsItsCallsWithNewData) {
 TEST_F(Communication, GraphsAndPlainCallsKeepTheirOrder) {
   const Array array(filled(kMany, 1));
   void* const branch = new_stream();
-  void* event = nullptr;
-  cuda("cuEventCreate", &event, 2U);
-  const auto order = [&](void* first, void* second) {
-    cuda("cuEventRecord", event, first);
-    cuda("cuStreamWaitEvent", second, event, 0U);
-  };
   const auto calls = [&] {
     order(stream, branch);
     sum_in_place(array, kMany, comm, stream);

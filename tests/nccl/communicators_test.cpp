@@ -99,7 +99,7 @@ TEST(OneProcess, InitAllMakesRanksThatMayShareAGpuAndAStream) {
     ok(ncclGroupStart());
     for (int member = 0; member < 3; ++member) {
       const Array& array =
-          arrays.emplace_back(filled(count, member + 1), devices[member] == 0 ? Place::kDevice : Place::kPinned);
+          arrays.emplace_back(filled(count, member + 1), devices[member] == 0 ? Place::kDevice : Place::kManaged);
       ok(ncclAllReduce(array.data(), array.data(), count, ncclInt32, ncclSum, comms[member], nullptr));
     }
     ok(ncclGroupEnd());
@@ -107,6 +107,29 @@ TEST(OneProcess, InitAllMakesRanksThatMayShareAGpuAndAStream) {
     for (const Array& array : arrays) EXPECT_TRUE(same(array.read(), filled(count, 6)));
   }
   for (ncclComm_t comm : comms) ok(ncclCommDestroy(comm));
+}
+
+TEST(OneProcess, OneGraphHoldsTwoRanksOnTwoBranches) {
+  if (rank() != 0) return;
+  const std::array devices = {use_gpu(), use_gpu()};
+  std::array<ncclComm_t, 2> comms{};
+  ok(ncclCommInitAll(comms.data(), 2, devices.data()));
+  const std::array streams = {new_stream(), new_stream()};
+  const std::array arrays = {Array(filled(kMany, 1)), Array(filled(kMany, 2))};
+  const Graph graph(streams[0], [&] {
+    order(streams[0], streams[1]);
+    ok(ncclGroupStart());
+    for (const int member : {0, 1}) {
+      void* const data = arrays[member].data();
+      ok(ncclAllReduce(data, data, kMany, ncclInt32, ncclSum, comms[member],
+                       static_cast<cudaStream_t>(streams[member])));
+    }
+    ok(ncclGroupEnd());
+    order(streams[1], streams[0]);
+  });
+  for (int launch = 0; launch < 2; ++launch) graph.launch(streams[0]);
+  for (ncclComm_t comm : comms) ok(ncclCommDestroy(comm));
+  for (const Array& array : arrays) EXPECT_TRUE(same(array.read(), filled(kMany, 6)));
 }
 
 TEST_F(Communicators, GiveBackTheirDeviceMemory) {
@@ -186,6 +209,10 @@ TEST_F(Communicators, MistakesAreNamedAndDoNoHarm) {
     ok(sum(data, kFew));
     EXPECT_TRUE(bad(sum(data, 1, ncclNumTypes), "datatype"));
     EXPECT_EQ(ncclGroupEnd(), ncclInvalidArgument);
+    ok(ncclGroupStart());
+    ok(sum(data, kFew));
+    ncclSimInfo_t estimate = NCCL_SIM_INFO_INITIALIZER;
+    EXPECT_TRUE(is_refusal(ncclGroupSimulateEnd(&estimate), ncclInvalidUsage, "ncclGroupSimulateEnd"));
     ok(sum(nullptr, 0));
   }
   sum_in_place(array, kFew, comm, stream);
@@ -255,6 +282,38 @@ TEST_F(Faults, AbortEndsAnInitThatWaitsForRanks) {
   ok(ncclGetUniqueId(&id));
   EXPECT_EQ(ncclCommInitRankConfig(&lonely, 2, id, 0, &config), ncclInProgress);
   EXPECT_EQ(ncclCommAbort(lonely), ncclSuccess);
+}
+
+TEST_F(Faults, AbortEndsAFinalizeWhoseStreamWaitsForAnotherCommunicator) {
+  ncclConfig_t config = nonblocking();
+  ncclComm_t other = nullptr;
+  ok(ncclCommSplit(comm, 0, 0, &other, &config));
+  if (rank() == 0) {
+    sum_in_place(array, kMany, comm, stream);
+    sum_in_place(array, kFew, other, stream);
+    EXPECT_EQ(ncclCommFinalize(other), ncclInProgress);
+    EXPECT_TRUE(stream_is_busy());
+  }
+  ok(ncclCommAbort(other));
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank() != 0) sum_in_place(array, kMany, comm, stream);
+  synchronize();
+  EXPECT_TRUE(same(array.read(), filled(kMany, size())));
+}
+
+// It needs the double, and has a run to itself since it spoils rank 0's context.
+TEST_F(Faults, DISABLED_GpuThatFailsIsEveryRanksError) {
+  if (rank() != 0) {
+    sum_in_place(array, kMany, comm, stream);
+    MPI_Barrier(MPI_COMM_WORLD);
+    return expect_failure(ncclUnhandledCudaError, "illegal memory access");
+  }
+  cuda("cuDoubleStray");
+  EXPECT_NE(try_cuda("cuCtxSynchronize"), 0);
+  MPI_Barrier(MPI_COMM_WORLD);
+  const ncclResult_t result = ncclBcast(array.data(), 1, ncclInt, 0, comm, stream);
+  EXPECT_TRUE(is_refusal(result, ncclUnhandledCudaError, "illegal memory access"));
+  ok(ncclCommAbort(std::exchange(comm, nullptr)));
 }
 
 TEST_F(Faults, TimeoutNamesTheRankThatIsLate) {

@@ -35,6 +35,16 @@ inline ncclResult_t state_after(ncclResult_t passing, ncclComm_t comm) {
   }
 }
 
+// The rest of the second stream comes after what the first holds so far.
+inline void order(void* first, void* second) {
+  void* event = nullptr;
+  cuda("cuEventCreate", &event, 2U);
+  cuda("cuEventRecord", event, first);
+  cuda("cuStreamWaitEvent", second, event, 0U);
+}
+
+inline constexpr bool kHasKernels = BUILT_WITH_KERNELS;
+
 // Elements of four bytes: on either side of BATON_GPU_ARENA_FROM as the tests set it, and not divisible by the ranks.
 inline constexpr std::size_t kFew = 37;
 inline constexpr std::size_t kMany = 9001;

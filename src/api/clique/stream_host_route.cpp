@@ -18,16 +18,17 @@ using datatype::Buffer;
 // Pinning more may wait for the GPU, so short calls find enough.
 constexpr std::size_t kFirstStage = 2 << 20;
 
-// Copies in one direction. Those that adjoin on both sides become one.
+// Copies in one direction.
 class Copies {
  public:
-  void add(std::byte* to, const std::byte* from, std::size_t bytes) {
-    if (!list_.empty() && list_.back().to + list_.back().bytes == to &&
-        list_.back().from + list_.back().bytes == from) {
-      list_.back().bytes += bytes;
-    } else {
-      list_.push_back({to, from, bytes});
-    }
+  void add(std::byte* to, const std::byte* from, std::size_t bytes) { list_.push_back({to, from, bytes}); }
+  // Blocks that adjoin go as one, but never those of a list: a copy may not span two allocations.
+  void add(const Blocks& to, const Blocks& from, int count) {
+    const auto is_dense = [](const Blocks& blocks) {
+      return blocks.list().empty() && blocks[1].base == blocks[0].base + blocks[0].bytes;
+    };
+    if (count > 1 && is_dense(to) && is_dense(from)) return add(to[0].base, from[0].base, count * from[0].bytes);
+    for (int index = 0; index < count; ++index) add(to[index].base, from[index].base, from[index].bytes);
   }
   void operator()(cuda::StreamHandle stream) const {
     for (const Copy& copy : list_) enqueue_bytes(stream, copy.to, copy.from, copy.bytes);
@@ -113,8 +114,8 @@ void HostRoute::add(Script& script, const StreamCall& asked) {
   Copies down;
   Copies up;
   if (scaling.factor_on_device != nullptr) down.add(factor, scaling.factor_on_device, call.reduction->element_size);
-  for (int index = 0; index < counts.in; ++index) down.add(ins[index].base, input[index].base, ins[index].bytes);
-  for (int index = 0; index < counts.out; ++index) up.add(call.out[index].base, outs[index].base, outs[index].bytes);
+  down.add(describe_like(input, ins), input, counts.in);
+  up.add(call.out, describe_like(call.out, outs), counts.out);
 
   collective::Call staged = call;
   staged.in_place = call.pattern == Pattern::kAllreduce;

@@ -37,6 +37,9 @@ void require_reachable(const datatype::Buffer& buffer, const Batch& batch, std::
   if (allocation.type == cuda::MemoryType::kUnknown && (address == nullptr || !batch.captured())) {
     fail(Cause::kBuffer, "the buffer at {} is in neither live device memory nor pinned memory", address);
   }
+  if (allocation.type == cuda::MemoryType::kHost && batch.context().kernels() == nullptr) {
+    fail(Cause::kUnsupported, "the buffer at {} is in pinned memory, which needs Baton's GPU kernels", address);
+  }
   if (allocation.type == cuda::MemoryType::kDevice && allocation.context != nullptr &&
       buffer.bytes > allocation.size - (buffer.base - allocation.start)) {
     fail(Cause::kBuffer, "the {} bytes at {} do not fit in the device allocation of {} bytes at {}", buffer.bytes,
@@ -65,8 +68,17 @@ BlockCounts BlockCounts::of(const collective::Call& call, int rank, int size) {
   }
 }
 
+// Between two pieces of host memory, the driver's copy would make this thread wait for the stream.
 void enqueue_bytes(cuda::StreamHandle stream, std::byte* to, const std::byte* from, std::size_t bytes) {
-  if (bytes != 0 && to != from) cuda::check(cuda::driver().copy(to, from, bytes, stream), "copying device memory");
+  if (bytes == 0 || to == from) return;
+  const auto is_pinned = [](const void* address) {
+    return cuda::allocation_at(address).type == cuda::MemoryType::kHost;
+  };
+  if (is_pinned(to) && is_pinned(from)) {
+    return cuda::enqueue_copy_kernel(*cuda::Context::current()->kernels(), stream, cuda::Cursor::at(to),
+                                     cuda::Cursor::at(from), bytes);
+  }
+  cuda::check(cuda::driver().copy(to, from, bytes, stream), "copying device memory");
 }
 
 class StreamQueue::State {
@@ -180,8 +192,14 @@ void StreamQueue::enqueue(std::span<const Order> orders) {
   std::deque<Member> members;
   std::vector<std::uint64_t> families;
   std::size_t most_steps = 0;
-  for (const Order& order : orders) {
-    const Member& member = members.emplace_back(*order.queue->state_, order);
+  try {
+    for (const Order& order : orders) members.emplace_back(*order.queue->state_, order);
+  } catch (
+      const Error& error) {  // a mistake can be put right, but the other ranks would wait for ever for a failed GPU
+    if (error.cause() == Cause::kDevice) orders[members.size()].queue->state_->clique.fail(error);
+    throw;
+  }
+  for (const Member& member : members) {
     if (std::ranges::count(families, member.state.family) == 0) families.push_back(member.state.family);
     most_steps = std::max(most_steps, member.script.steps.size());
   }
@@ -196,6 +214,11 @@ void StreamQueue::enqueue(std::span<const Order> orders) {
     for (const std::uint64_t family : families) {
       for (std::size_t index = 0; index < most_steps; ++index) {
         for_each_step(family, index, [](Member& member, const Step& step) { member.state.start(step, member.batch); });
+        for_each_step(family, index, [&](Member& member, const Step& step) {
+          if (!step.then_on_host) return;
+          for_each_step(family, index,
+                        [&](const Member& other, const Step&) { member.batch.follow_in_graph(other.batch); });
+        });
         for_each_step(family, index, [](Member& member, const Step& step) {
           if (step.then_on_host) member.batch.await();
         });
@@ -210,5 +233,7 @@ void StreamQueue::enqueue(std::span<const Order> orders) {
 }
 
 void StreamQueue::finish() { state_->work.finish(); }
+
+bool StreamQueue::finished() const { return state_->work.finished(); }
 
 }  // namespace baton::clique

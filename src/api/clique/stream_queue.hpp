@@ -59,6 +59,8 @@ class StreamQueue {
 
   // Waits for all that has been queued or launched. Clique::failure() says how it went.
   void finish();
+  // Whether that would return at once.
+  [[nodiscard]] bool finished() const;
 
  private:
   class State;

@@ -62,6 +62,7 @@ clique::StreamQueue& Comm::queue() {
   formed();
   const std::lock_guard guard(mutex_);
   if (cancelled_) fail(Cause::kArgument, "comm has been destroyed");
+  if (!failure_) failure_ = clique_->failure();
   if (failure_) throw Error(*failure_);
   return *queue_;
 }
@@ -142,7 +143,8 @@ void Comm::finalize() {
   if (!queue_) return;
   guard.unlock();
   try {
-    queue_->finish();
+    // The stream may be waiting for something else, which an abort of this communicator would not end.
+    while (!cancelled_ && !queue_->finished()) std::this_thread::sleep_for(std::chrono::microseconds(200));
   } catch (const std::exception&) {
     clique_->fail(current_error());
   }

@@ -64,6 +64,9 @@ const char* ncclGetErrorString(ncclResult_t result) {
   return number < kTexts.size() ? kTexts[number] : "unknown result";
 }
 
+// It asks NCCL to read its variables for logging again, and Baton reads none.
+void ncclResetDebugInit() {}
+
 const char* ncclGetLastError(ncclComm_t /*comm*/) {
   thread_local std::string text;
   try {

@@ -46,7 +46,7 @@ ncclResult_t ncclGetPeerDevicePointer() { return missing(__func__); }
 // Others
 ncclResult_t ncclSetEncryption() { return missing(__func__); }
 // It stands in the place of ncclGroupEnd, so the group must end.
-ncclResult_t ncclGroupSimulateEnd() {
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* /*info*/) {
   const ncclResult_t result = missing(__func__);
   ncclGroupEnd();
   return result;

@@ -196,6 +196,22 @@ ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
 
+/* ---- So that programs compile. The first discards the group and returns ncclInvalidUsage; the second has nothing to
+ * reset. */
+
+#define NCCL_UNDEF_FLOAT -1.0f
+typedef struct ncclSimInfo_v22200 {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  float estimatedTime;
+} ncclSimInfo_t;
+#define NCCL_SIM_INFO_INITIALIZER \
+  { sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT }
+
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* info);
+void ncclResetDebugInit(void);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -183,14 +183,17 @@ void enqueue_kernel(FunctionHandle kernel, StreamHandle stream, void* job, std::
   check(driver().launch(kernel, blocks, 1, 1, kThreads, 1, 1, 0, stream, &job, nullptr), "launching a kernel");
 }
 
+void enqueue_copy_kernel(const Kernels& kernels, StreamHandle stream, const Cursor& to, const Cursor& from,
+                         std::size_t bytes) {
+  const std::uint32_t unit = 1U << std::countr_zero(alignment_bits(to) | alignment_bits(from) | bytes | 16);
+  CopyJob job{to, from, bytes, unit};
+  enqueue_kernel(kernels.copy, stream, &job, bytes / unit);
+}
+
 void enqueue_copy(Context& context, StreamHandle stream, const Cursor& to, const Cursor& from, std::size_t bytes) {
   if (to.view.contiguous() && from.view.contiguous()) return enqueue_runs(stream, to, from, bytes);
   if (try_rows(stream, to, from, bytes, kMostEngineRows)) return;
-  if (const Kernels* kernels = context.kernels()) {
-    const std::uint32_t unit = 1U << std::countr_zero(alignment_bits(to) | alignment_bits(from) | bytes | 16);
-    CopyJob job{to, from, bytes, unit};
-    return enqueue_kernel(kernels->copy, stream, &job, bytes / unit);
-  }
+  if (const Kernels* kernels = context.kernels()) return enqueue_copy_kernel(*kernels, stream, to, from, bytes);
   if (!try_rows(stream, to, from, bytes, bytes)) enqueue_runs(stream, to, from, bytes);
 }
 

@@ -40,6 +40,10 @@ struct Array {
 // Queues a copy. The context is current, and can reach both sides: host memory is pinned or both are contiguous.
 void enqueue_copy(Context& context, StreamHandle stream, const Cursor& to, const Cursor& from, std::size_t bytes);
 
+// The same, always by a kernel.
+void enqueue_copy_kernel(const Kernels& kernels, StreamHandle stream, const Cursor& to, const Cursor& from,
+                         std::size_t bytes);
+
 // Queues a kernel with enough threads for `items` pieces of work.
 void enqueue_kernel(FunctionHandle kernel, StreamHandle stream, void* job, std::size_t items);
 

@@ -23,7 +23,8 @@ struct Capture {
     CaptureState state{};
     Capture found;
     check(driver().capture_of(stream, &state, &found.id, &found.graph, nullptr, nullptr), "using the CUDA stream");
-    if (state == CaptureState::kInvalidated) fail(Cause::kDevice, "an earlier error has spoilt the stream's capture");
+    if (state == CaptureState::kInvalidated)
+      fail(Cause::kUnsupported, "an earlier error has spoilt the stream's capture");
     return state == CaptureState::kActive ? found : Capture{};
   }
   friend bool operator==(const Capture&, const Capture&) = default;
@@ -199,6 +200,12 @@ void OrderedWork::finish() {
   state_->end.wait();
 }
 
+bool OrderedWork::finished() const {
+  if (!state_->context.alive()) return true;
+  const Current current(state_->context);
+  return state_->end.reached();
+}
+
 OrderedWork::Batch::Batch(OrderedWork& work, std::span<const StreamHandle> streams)
     : state_(*work.state_), guard_(state_.batch_mutex), streams_(streams.begin(), streams.end()) {
   const Current current(context());
@@ -244,6 +251,14 @@ void OrderedWork::Batch::start(std::function<void()> work) {
   const Result result = driver().call_host(stream(), State::arrive, &holding_->points.back());
   if (result != Result::kSuccess && !capturing_) state_.count_unfinished(-1);
   check(result, "queueing work on the CUDA stream");
+}
+
+void OrderedWork::Batch::follow_in_graph(const Batch& other) {
+  if (!captured() || holding_->capture != other.holding_->capture || stream() == other.stream()) return;
+  const Current theirs(other.context());
+  const Event reached(other.context(), other.stream());
+  const Current own(context());
+  reached.precede(stream());
 }
 
 void OrderedWork::Batch::await() {

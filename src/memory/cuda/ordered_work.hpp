@@ -46,6 +46,8 @@ class OrderedWork {
     void start(std::function<void()> work);
     // The stream waits until the thread has run all that was started.
     void await();
+    // If both are in one capture, the rest of this batch comes after what `other` holds so far.
+    void follow_in_graph(const Batch& other);
 
    private:
     State& state_;
@@ -64,6 +66,8 @@ class OrderedWork {
 
   // Waits until the streams have passed every batch that was queued or launched.
   void finish();
+  // Whether they have. Both throw if the GPU has failed.
+  [[nodiscard]] bool finished() const;
 
  private:
   std::unique_ptr<State> state_;

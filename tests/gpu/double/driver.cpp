@@ -51,7 +51,7 @@ std::byte* touch(const void* address, std::size_t size, std::size_t alignment = 
   return fault == kSuccess ? bytes : nullptr;
 }
 
-// Pageable memory is copied before the call returns, as the real driver's is.
+// As with the real driver, a copy has finished when the call returns if a side is pageable, or both are pinned.
 Result copy_rows(const Copy2d& rows, StreamHandle stream) {
   bool pageable = false;
   const auto resolve = [&](const Copy2d::Side& side) {
@@ -70,7 +70,11 @@ Result copy_rows(const Copy2d& rows, StreamHandle stream) {
       std::memmove(to + row * rows.to.pitch, from + row * rows.from.pitch, rows.width);
     }
   });
-  return pageable && result == kSuccess ? synchronize(stream) : result;
+  const auto is_pinned = [](const Copy2d::Side& side) {
+    return memory().find(side.address).value_or(Range{}).on_host();
+  };
+  const bool waits = pageable || (is_pinned(rows.to) && is_pinned(rows.from));
+  return waits && result == kSuccess ? synchronize(stream) : result;
 }
 
 void run_copy_kernel(CopyJob job) {
