@@ -22,6 +22,10 @@ add_compile_options(-Wall -Wextra -Wshadow -ffunction-sections -fdata-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-fno-ipa-modref)  # with it, GCC 12.2 misses stores that a callee makes to a member
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # Or GCC clears small structures with `rep stos`, which waits for earlier stores to lines that another core holds.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-mstringop-strategy=libcall>)
+endif()
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 if(BATON_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")

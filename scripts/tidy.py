@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # Clang cannot read GCC's precompiled headers, and without them each file must include what it uses.
-GCC_ONLY = re.compile(r" -Winvalid-pch| -include \S*cmake_pch\.hxx| -fno-ipa-modref")
+GCC_ONLY = re.compile(r" -Winvalid-pch| -include \S*cmake_pch\.hxx| -fno-ipa-modref| -mstringop-strategy=\w+")
 COMPLAINT = re.compile(r"^(?:(\S+):\d+:\d+: )?error: ", re.MULTILINE)
 SETTINGS = Path(__file__).parent.parent / ".clang-tidy"
 
