@@ -94,7 +94,7 @@ double measure(Operation operation, const std::string& buffers, int count) {
     MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return seconds / calls;
   };
-  batch(2);
+  batch(std::clamp(2'000'000 / count, 2, 50));  // first touches of the library's buffers
   const int calls = std::clamp(static_cast<int>(1e-3 / batch(2)), 2, 1000);
   std::array<double, 7> times{};
   for (double& time : times) time = batch(calls);

@@ -47,9 +47,13 @@ bool Sender::transmit_queued() {
 }
 
 bool Sender::transmit(Request& send) {
-  if (send.buffer.bytes > kEagerLimit || send.mode == SendMode::kSynchronous || throttled_)
-    return announce(send, false);
-  if (!transmit_eager(channel_, send.label, send.buffer)) {
+  if (send.mode == SendMode::kSynchronous || throttled_) return announce(send, false);
+  if (send.buffer.bytes > kEagerLimit) {
+    // While it fits one block, asking first costs more than it saves.
+    const bool fits =
+        remote_ == nullptr && send.buffer.plain() && send.buffer.bytes <= transport::shm::Channel::kLargestPayload;
+    if (!fits || !transmit_eager(channel_, send.label, send.buffer)) return announce(send, false);
+  } else if (!transmit_eager(channel_, send.label, send.buffer)) {
     return channel_.starved_of(send.buffer.bytes) && send.buffer.plain() && channel_.can_access_peer() &&
            announce(send, true);
   }

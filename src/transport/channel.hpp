@@ -10,8 +10,8 @@ namespace baton::transport {
 // Ordered packets to and from one peer: through shared memory, or over the network. One thread at a time uses it.
 class Channel {
  public:
-  static constexpr std::size_t kLargestPayload = shm::Channel::kLargestPayload;
-  static_assert(kLargestPayload == ofi::kLargestPayload);
+  static constexpr std::size_t kLargestPayload = ofi::kLargestPayload;  // of either kind
+  static_assert(kLargestPayload <= shm::Channel::kLargestPayload);
 
   Channel(shm::Port& port, shm::Seat seat) : shared_(std::in_place, port, seat) {}
   explicit Channel(ofi::Link& link) : link_(&link) {}

@@ -84,8 +84,8 @@ struct BlockClass {
   std::uint32_t size;
   std::uint32_t count;
 };
-inline constexpr std::array<BlockClass, 5> kBlockClasses{
-    {{128, 1024}, {1 << 10, 256}, {4 << 10, 128}, {16 << 10, 64}, {64 << 10, 48}}};
+inline constexpr std::array<BlockClass, 6> kBlockClasses{
+    {{128, 1024}, {1 << 10, 256}, {4 << 10, 128}, {16 << 10, 64}, {64 << 10, 48}, {128 << 10, 16}}};
 inline constexpr std::size_t kLargestBlock = kBlockClasses.back().size;
 inline constexpr std::size_t kMostBlocksInClass = kBlockClasses.front().count;
 
