@@ -375,6 +375,7 @@ TEST_F(Mistakes, InAChainStartNothing) {
   EXPECT_TRUE(holds(region, pattern(kPage, 2)));
   EXPECT_TRUE(refuses([] { DmaQueue(0); }, "the depth is 0"));
   EXPECT_TRUE(refuses([&] { const Storage opened(folder.path()); }, "must be a regular file or a block device"));
+  EXPECT_TRUE(refuses([&] { Storage(path, O_WRONLY | O_APPEND); }, "O_APPEND"));
   EXPECT_TRUE(refuses([&] { Storage(path + "s"); }, "No such file"));
 }
 

@@ -1,6 +1,5 @@
 #include "memory/device/arena.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/dma-heap.h>
 #include <linux/magic.h>
@@ -132,15 +131,7 @@ Arena open_dma_buf(const Origin& origin, std::size_t size) {
 cuda::Context& context_for(int gpu) {
   if (!devices_enabled()) fail(Cause::kUnsupported, "CUDA's memory was asked for, but BATON_GPU is off");
   if (cuda::Context* current = gpu < 0 ? cuda::Context::current() : nullptr) return *current;
-  void* library = dlopen("libcuda.so.1", RTLD_LAZY);
-  if (library == nullptr) fail(Cause::kUnsupported, "CUDA's memory needs NVIDIA's driver: {}", dlerror());
-  cuda::check(reinterpret_cast<cuda::Result (*)(unsigned)>(dlsym(library, "cuInit"))(0), "starting CUDA");
-  int gpus = 0;
-  cuda::check(reinterpret_cast<cuda::Result (*)(int*)>(dlsym(library, "cuDeviceGetCount"))(&gpus), "counting GPUs");
-  if (std::max(gpu, 0) >= gpus) {
-    fail(Cause::kArgument, "there is no GPU {}: CUDA sees {}, numbered from 0", std::max(gpu, 0), gpus);
-  }
-  return cuda::Context::of(cuda::Allocation{.device = std::max(gpu, 0)});
+  return cuda::Context::of_device(std::max(gpu, 0));
 }
 
 Arena open_cuda(const Origin& origin, std::size_t size) {

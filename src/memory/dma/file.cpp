@@ -40,6 +40,7 @@ bool bypasses_cache(int descriptor, bool is_block_device) {
 }  // namespace
 
 std::shared_ptr<File> File::open(const std::string& path, int flags) {
+  if ((flags & O_APPEND) != 0) fail(Cause::kArgument, "\"{}\" cannot have O_APPEND: descriptors give offsets", path);
   os::Descriptor descriptor(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666));  // a FIFO would block
   if (!descriptor) fail_on_file(errno, "open", path);
   fcntl(descriptor.get(), F_SETFL, 0);
@@ -59,8 +60,9 @@ File::File(os::Descriptor descriptor, std::string path)
   }
   if (bypasses_cache(cached(), is_block_device_)) {
     const std::string same_file = fmt::format("/proc/self/fd/{}", cached());
+    const int durability = fcntl(cached(), F_GETFL) & (O_SYNC | O_DSYNC);
     const auto reopen = [&](int access) {
-      return os::Descriptor(::open(same_file.c_str(), access | O_DIRECT | O_CLOEXEC));
+      return os::Descriptor(::open(same_file.c_str(), access | durability | O_DIRECT | O_CLOEXEC));
     };
     if (access_ == O_WRONLY) uncached_ = reopen(O_RDWR);  // to prove writes to a raw drive is to read it
     if (!uncached_) uncached_ = reopen(access_);

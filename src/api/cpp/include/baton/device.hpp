@@ -63,7 +63,7 @@ using Route = entry::Route;
 // A file or a block device. Any thread may use it.
 class Storage {
  public:
-  // `flags` are those of open(2), such as O_RDWR | O_CREAT.
+  // `flags` are those of open(2), such as O_RDWR | O_CREAT, but not O_APPEND.
   explicit Storage(const std::string& path, int flags = O_RDONLY) {
     entry::Hold* file = nullptr;
     detail::check(entry::baton_open_storage(path.c_str(), flags, &file));
