@@ -25,7 +25,8 @@ Request* Engine::post_send(const Label& label, const datatype::Buffer& buffer, S
   to.catch_up_for_devices(buffer);
   if (to.channel.remote() && buffer.bytes > kEagerLimit) catch_up_remotely(to);
   // A rank that only sends must still hear kThrottle and kResume.
-  if ((to.shortcuts_taken++ == 0 || to.sender.throttled()) && buffer.bytes <= kEagerLimit) to.read_packets();
+  const bool may_be_eager = buffer.bytes <= transport::shm::Channel::kLargestPayload;
+  if ((to.shortcuts_taken++ == 0 || to.sender.throttled()) && may_be_eager) to.read_packets();
   to.sender.start(request);
   note_work(to);
   return &request;

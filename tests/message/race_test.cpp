@@ -399,5 +399,34 @@ TEST_F(Race, ProcessesOfTwoJobsAttachThroughASegmentOfTheirOwn) {
   EXPECT_TRUE(starts_with(first, large));
 }
 
+TEST(Budget, HoldsAgainstASenderThatNeverWaits) {
+  const Override budget("BATON_UNEXPECTED_BUDGET", "1M");
+  for (const std::size_t size : {1000, 100'000}) {
+    World world(2);
+    const Bytes data = pattern(size, 1);
+    std::size_t left_at_once = 0;
+    for (bool done = true; done && left_at_once < 5000; world[1].poll()) {
+      message::Request* send = world[0].start_send({kContext, 0, 1}, buffer_of(data));
+      done = send->done();
+      left_at_once += done ? 1 : 0;
+      world[0].release(send);
+    }
+    EXPECT_GT(left_at_once, 0);
+    EXPECT_LE(left_at_once, (1 << 20) / size + 257);  // a sender looks for packets once in 256 sends
+  }
+}
+
+TEST(Lanes, APeerThatStopsReadingHoldsHalfTheBlocksHoweverManyLanesItHas) {
+  World world(3);
+  world[0].expect_threads();
+  const Bytes data = pattern(message::kEagerLimit, 1);
+  for (int lane = 0; lane < message::kLanes; ++lane) {
+    const message::Context context = world[0].fresh_context();
+    while (world[0].try_send({context, 0, 1}, buffer_of(data))) {
+    }
+  }
+  EXPECT_TRUE(world[0].try_send({kContext, 0, 2}, buffer_of(data)));
+}
+
 }  // namespace
 }  // namespace baton::testing

@@ -15,6 +15,7 @@ message::Label label_of_bridge(MPI_Comm handle, int rank, const char* role, int 
   if (mpi::check_destination(rank, comm, role) == MPI_PROC_NULL) {
     mpi::reject(MPI_ERR_RANK, "{} is kNobody, but a bridge needs a rank at each end", role);
   }
+  if (rank == comm.rank() && !comm.inter()) mpi::reject(MPI_ERR_RANK, "{} is this rank, but a bridge joins two", role);
   return mpi::send_label(rank, tag, comm);
 }
 

@@ -91,7 +91,7 @@ void install(Team& team, const Name& name, std::string_view text) {
   std::exception_ptr fault;  // the other ranks must still hear from this one
   try {
     algorithm = std::make_shared<const Proven>(text);
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     fault = std::current_exception();
   }
   try {

@@ -8,7 +8,7 @@
 
 namespace baton::transport::shm {
 
-BlockPool::BlockPool(const Segment& segment, int self) : segment_(segment), self_(self) {
+BlockPool::BlockPool(const Segment& segment, int self) : segment_(segment), self_(self), loans_(segment.members()) {
   for (std::size_t index = 0; index < classes_.size(); ++index) {  // so that sending never allocates
     classes_[index].out.reserve(kBlockClasses[index].count);
     classes_[index].back.reserve(kBlockClasses[index].count);
@@ -60,6 +60,11 @@ void BlockPool::prefetch_next(std::uint16_t size_class, std::size_t size) {
 bool BlockPool::can_lend(std::uint16_t size_class, const Loans& loans) {
   const os::Hold hold(lock_);
   return within_share(size_class, loans);
+}
+
+bool BlockPool::has_lent(std::uint16_t size_class, const Loans& loans) {
+  const os::Hold hold(lock_);
+  return loans[size_class] != 0;
 }
 
 bool BlockPool::within_share(std::uint16_t size_class, const Loans& loans) {

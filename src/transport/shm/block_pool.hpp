@@ -23,7 +23,8 @@ struct Block {
   explicit operator bool() const { return home >= 0; }
 };
 
-// How many of this member's blocks of each class one peer has been sent and is not known to have returned.
+// How many of this member's blocks of each class one peer has been sent and is not known to have returned, in all
+// its lanes.
 using Loans = std::array<std::uint32_t, kBlockClasses.size()>;
 
 class BlockPool {
@@ -47,12 +48,14 @@ class BlockPool {
     return std::exchange(classes_[size_class].warm, Block{});
   }
 
+  Loans& loans_of(int member) { return loans_[member]; }
   // One of this member's own, or none. A peer gets one only while it holds fewer than remain, so peers that have
   // stopped reading cannot starve the others.
   Block lend(std::uint16_t size_class, Loans& loans);
   // Takes the lines of a block that lend() will soon give back from whoever read it last.
   void prefetch_next(std::uint16_t size_class, std::size_t size);
   bool can_lend(std::uint16_t size_class, const Loans& loans);
+  bool has_lent(std::uint16_t size_class, const Loans& loans);
 
   // Only a few, because a reader that never sends keeps its block for ever.
   static bool may_be_kept(Block block) { return block.index < kBlockClasses[block.size_class].count / 8; }
@@ -89,6 +92,7 @@ class BlockPool {
   int self_;
   os::Lock lock_;
   std::array<Class, kBlockClasses.size()> classes_;
+  std::vector<Loans> loans_;  // by member
 };
 
 }  // namespace baton::transport::shm

@@ -27,6 +27,7 @@ Channel::Channel(Port& port, Seat seat)
       ring_out_(pair_in(mapping_).rings[side(port.self(), seat.member)].data()),
       ring_in_(pair_in(mapping_).rings[side(seat.member, port.self())].data()),
       seat_(seat),
+      loans_(blocks_.loans_of(seat.member)),
       packets_read_(pair_in(mapping_).beacons[side(seat.member, port.self())].packets_read),
       line_timer_(pair_in(mapping_).beacons[side(port.self(), seat.member)].packets_read),
       cross_memory_(peer_) {}

@@ -71,7 +71,7 @@ class Channel {
 
   // Whether there is no room although this peer is not to blame: others, which may be computing, hold the blocks.
   bool starved_of(std::size_t size) {
-    return loans_[BlockPool::class_for(size)] == 0 && free_slot() != nullptr && !has_room(size);
+    return !blocks_.has_lent(BlockPool::class_for(size), loans_) && free_slot() != nullptr && !has_room(size);
   }
 
   // The slot of the next packet, or null. Any thread may call this as a hint.
@@ -241,7 +241,7 @@ class Channel {
   Seat seat_;
   Interest interest_ = Interest::kNone;
   std::uint32_t read_when_aged_ = 0;
-  Loans loans_{};
+  Loans& loans_;
   std::atomic<std::uint32_t>& packets_read_;
   LineTimer line_timer_;
   CrossMemory cross_memory_;
