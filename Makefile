@@ -55,7 +55,7 @@ outside: all ## Install other people's MPI benchmarks, and run them on Baton
 	scripts/outside.py $(BUILD)/bin/baton
 
 conformance: all ## Install MPICH's and mpi4py's tests, and run them; PARTS="pt2pt mpi4py" runs some
-	@scripts/install-packages libmpich-dev mpich dpkg-dev make python3-dev python3-venv
+	@scripts/install-packages libmpich-dev mpich dpkg-dev make python3-dev python3-venv python3-h5py-mpi
 	python3 -B tests/conformance/run.py $(BUILD) $(PARTS)
 
 include $(wildcard make/*.mk)
@@ -64,4 +64,4 @@ clean: ## Remove everything that was built
 	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 13
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 17
