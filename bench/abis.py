@@ -7,7 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from peers import Library, built
-from yardstick import HERE, run
+from placed import run
+from yardstick import HERE
 
 CASES = ["pingpong:8", "stream:8", "allreduce:8", "pingpong:2097152"]
 

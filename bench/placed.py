@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -26,11 +27,15 @@ class Result:
         return self.peer_time / max(self.own, 1e-4)
 
 
-def output_of(library: Library, ranks: int, cases: list[str]) -> str:
+def run(library: Library, ranks: int, cases: list[str]) -> list[tuple[str, float, str]]:
+    """Rows of case, microseconds and placement. With no cases, it times an empty job."""
+    start = time.perf_counter()
     done = library.run(ranks, cases, seconds=10 + 2 * len(cases))
+    elapsed = time.perf_counter() - start
     if done.returncode != 0:
         sys.exit(f"{library.name} ended with status {done.returncode}: {done.stderr.strip()[-400:]}")
-    return done.stdout
+    rows = (line.split() for line in done.stdout.splitlines() if line.split(" ")[0] in cases)
+    return [(case, float(us), place) for case, us, place in rows] if cases else [("startup", 1e6 * elapsed, "any")]
 
 
 def results_of(samples: Samples, entrants: int) -> list[Result]:
@@ -45,12 +50,11 @@ def results_of(samples: Samples, entrants: int) -> list[Result]:
 
 
 def compare(everyone: list[Library], ranks: int, cases: list[str], rounds: int) -> dict[str, list[Result]]:
-    samples: dict[str, Samples] = {case: defaultdict(lambda: defaultdict(list)) for case in cases}
+    samples: dict[str, Samples] = {case: defaultdict(lambda: defaultdict(list)) for case in cases or ["startup"]}
     for library in everyone * rounds:
-        for words in map(str.split, output_of(library, ranks, cases).splitlines()):
-            if words and words[0] in samples:
-                samples[words[0]][words[2]][library.name].append(float(words[1]))
-    return {case: results_of(samples[case], len(everyone)) for case in cases}
+        for case, us, place in run(library, ranks, cases):
+            samples[case][place][library.name].append(us)
+    return {case: results_of(each, len(everyone)) for case, each in samples.items()}
 
 
 def summary(results: dict[str, list[Result]]) -> str:

@@ -9,7 +9,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from peers import Library, built, installed
-from yardstick import HERE, cases_named, run
+from placed import run
+from yardstick import HERE, cases_named
 
 INTERPOSER = """
 #include <mpi.h>

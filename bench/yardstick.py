@@ -7,13 +7,12 @@ Groups of cases and their targets are in targets.txt. Exits with 1 if Baton miss
 
 import argparse
 import sys
-import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from peers import Library, libraries
-from placed import Result, compare, output_of, results_of
+from peers import libraries
+from placed import compare
 
 HERE = Path(__file__).resolve().parent
 
@@ -43,22 +42,13 @@ def cases_named(words: list[str]) -> list[Case]:
     return [Case.parse(member) for word in words or groups for member in known.get(word, [word])]
 
 
-def time_startup(everyone: list[Library], ranks: int, rounds: int) -> list[Result]:
-    times: dict[str, list[float]] = defaultdict(list)
-    for library in everyone * rounds:
-        start = time.perf_counter()
-        output_of(library, ranks, [])
-        times[library.name].append(1e6 * (time.perf_counter() - start))
-    return results_of({"any": times}, len(everyone))
-
-
 def report(baton: Path, cases: list[Case], rounds: int) -> int:
     """Prints the rows of cases that have one number of ranks, and returns how many targets they miss."""
     ranks, timed = cases[0].ranks, [case.name for case in cases if case.name != "startup"]
     everyone = libraries(HERE / "yardstick.cpp", baton, ranks)
     results = compare(everyone, ranks, timed, rounds) if timed else {}
     if len(timed) != len(cases):
-        results["startup"] = time_startup(everyone, ranks, rounds)
+        results |= compare(everyone, ranks, [], rounds)
 
     missed = 0
     for case in cases:

@@ -114,7 +114,7 @@ TEST(Corners, AHandlerIsGivenTheErrorOfTheRequestThatFailed) {
 
 TEST(Corners, AnAutomaticBufferHasNoSizeAndRequestsCanBeLookedAtTogether) {
   MPI_Comm_attach_buffer(MPI_COMM_SELF, MPI_BUFFER_AUTOMATIC, -1);
-  std::vector<char> data(100'000, 'b');
+  std::vector<char> data(1'000'000, 'b');
   MPI_Bsend(data.data(), static_cast<int>(data.size()), MPI_CHAR, 0, 0, MPI_COMM_SELF);
   std::array<MPI_Request, 2> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
   MPI_Comm_iflush_buffer(MPI_COMM_SELF, &requests[1]);

@@ -8,7 +8,7 @@ namespace {
 
 using file::Direction;
 using file::Offset;
-using enum Direction;
+using enum memory::dma::Direction;
 
 enum class Way : std::uint8_t {
   kOwn,  // at the individual pointer
