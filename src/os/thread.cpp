@@ -3,6 +3,8 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <string>
+#include <system_error>
 #include <utility>
 
 namespace baton::os {
@@ -32,11 +34,15 @@ bool on_library_thread() { return started_here; }
 
 std::thread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
-  return std::thread([name, run = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    started_here = true;
-    run();
-  });
+  try {
+    return std::thread([name, run = std::move(body)] {
+      pthread_setname_np(pthread_self(), name);
+      started_here = true;
+      run();
+    });
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(), std::string("cannot start the thread ") + name);
+  }
 }
 
 }  // namespace baton::os
