@@ -6,6 +6,8 @@
 namespace baton::message {
 namespace {
 
+constexpr std::size_t kMostStagedInOneTurn = 1536 << 10;
+
 // In the order of CopyMethod, after the first.
 os::Setting forced_method("BATON_COPY", os::Setting::Type::kChoice, "measured",
                           "How a large message moves while both of its ranks wait.",
@@ -25,8 +27,9 @@ Destination Receiver::destination_for(Request& receive, std::size_t bytes, bool 
   CopyMethod method = CopyChooser::guess(situation);
   if (forced_method.number() != 0) {
     method = static_cast<CopyMethod>(forced_method.number() - 1);
-  } else if (crowded_) {  // the peer may be waiting and yet not running, so let whichever side runs do it all
-    if (situation.direct_possible) method = CopyMethod::kDirect;
+  } else if (crowded_) {
+    // The peer may be waiting and yet not running. What its blocks cannot hold at once, whichever side runs must move.
+    method = situation.direct_possible && bytes > kMostStagedInOneTurn ? CopyMethod::kDirect : CopyMethod::kCached;
   } else if (plain) {
     method = chooser_.choose(situation);
   }

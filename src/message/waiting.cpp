@@ -29,15 +29,20 @@ os::Nanoseconds least_time_awake() { return std::min<std::int64_t>(spin.number()
 
 // A yield to a process that computes lasts for its whole time slice, whereas a sleeper that is woken takes the core
 // back at once. So after slow yields the process sleeps in their place, for longer each time that they are slow again.
+// The ban grows only while waits are frequent: after long steps of the job's own, it would hold up the short ones.
 class Yields {
  public:
   // False if the caller should sleep instead.
   bool try_yield(os::Nanoseconds now) {
-    if (now < banned_until_) return false;
+    if (now < banned_until_) {
+      refusals_ = refusals_ + 1;
+      return false;
+    }
     sched_yield();
     const os::Nanoseconds after = os::now();
     if (after - now > kSlow) {
-      banned_until_ = after + next_ban_;
+      banned_until_ = after + std::min<os::Nanoseconds>(next_ban_, kShortestBan + refusals_ * kBanPerRefusal);
+      refusals_ = 0;
       next_ban_ = std::clamp(4 * next_ban_, kShortestBan, kLongestBan);
       quick_ones_ = 0;
     } else if (next_ban_ != 0) {
@@ -51,11 +56,13 @@ class Yields {
   static constexpr os::Nanoseconds kSlow = 500 * os::kMicrosecond;
   static constexpr os::Nanoseconds kShortestBan = 2 * os::kMillisecond;
   static constexpr os::Nanoseconds kLongestBan = 128 * os::kMillisecond;
+  static constexpr os::Nanoseconds kBanPerRefusal = 100 * os::kMicrosecond;
   static constexpr int kQuickOnesThatPardon = 8;
 
   os::Relaxed<os::Nanoseconds> banned_until_;
   os::Relaxed<os::Nanoseconds> next_ban_;
   os::Relaxed<int> quick_ones_;  // since the last slow one
+  os::Relaxed<int> refusals_;    // in the last ban
 };
 Yields yields;
 

@@ -44,7 +44,6 @@ bool Channel::try_send_packed(Header header, const datatype::Buffer& buffer, std
     } else {
       datatype::pack(buffer, offset, {payload, size});
     }
-    if (fills_line(size)) ++ring_written_;
     publish(*slot, header, size);
     return true;
   }

@@ -181,10 +181,8 @@ class Channel {
   [[gnu::always_inline]] Slot* free_slot() {
     return mailbox_written_ == mailbox_acknowledged_ ? mailbox_out_ : free_ring_slot();
   }
-  // The line's second slot may hold payload from the lap before, which the reader must not take for a stamp.
   [[gnu::always_inline]] Slot* free_ring_slot() {
     if (ring_written_ == ring_limit_ && !find_ring_room()) return nullptr;
-    ring_out_[(ring_written_ | 1) % kRingSlots].stamp.store(lap_of(ring_written_) ^ kLap, std::memory_order_relaxed);
     return &ring_out_[ring_written_ % kRingSlots];
   }
 
@@ -195,6 +193,13 @@ class Channel {
       mailbox_written_ ^= kLap;
       stamp |= mailbox_written_;
     } else {
+      if (fills_line(length)) {
+        last_filled_ = ++ring_written_;
+      } else if (ring_written_ - last_filled_ < kRingSlots) [[unlikely]] {
+        // The line's second slot may hold payload from the lap before, which the reader must not take for a stamp.
+        ring_out_[(ring_written_ | 1) % kRingSlots].stamp.store(lap_of(ring_written_) ^ kLap,
+                                                                std::memory_order_relaxed);
+      }
       stamp |= lap_of(ring_written_++);
       memory::prefetch_for_writing(&ring_out_[(ring_written_ + kWriteAhead) % kRingSlots]);
     }
@@ -229,6 +234,7 @@ class Channel {
 
   std::uint32_t written_ = 0;
   std::uint32_t ring_written_ = 0;
+  std::uint32_t last_filled_ = -kRingSlots;  // the latest position whose stamp was overwritten by payload
   std::uint32_t ring_limit_ = kRingSlots;
   std::uint32_t mailbox_written_ = 0;  // this and the other two mailbox_ counts are 0 or kLap
   std::uint32_t mailbox_acknowledged_ = 0;
