@@ -1,5 +1,6 @@
 // Legal calls that are easy to refuse, and where errors go.
 #include <array>
+#include <cerrno>
 #include <string>
 #include <vector>
 
@@ -145,7 +146,7 @@ TEST(Corners, AnAutomaticBufferHasNoSizeAndRequestsCanBeLookedAtTogether) {
 TEST(Corners, TheEnvironmentAndTheHardwareDescribeThemselves) {
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create_env(0, nullptr, &info);
-  EXPECT_EQ(value_in(info, "maxprocs"), std::to_string(size()));
+  EXPECT_EQ(value_in(info, "command"), program_invocation_name);
   MPI_Get_hw_resource_info(&info);
   EXPECT_EQ(value_in(info, "hwloc://Machine"), "true");
 }

@@ -107,7 +107,6 @@ Info::Entries describe_launch(int argc, char** argv) {
                            {"host", names.nodename},
                            {"arch", names.machine},
                            {"mpi_memory_alloc_kinds", kMemoryKinds}};
-  if (world_rank >= 0) entries.emplace_back("maxprocs", std::to_string(engine().job().size));
   if (argc > 1 && argv != nullptr) {
     std::string arguments = argv[1];
     for (int i = 2; i < argc; ++i) arguments.append(" ").append(argv[i]);

@@ -81,6 +81,7 @@ Comm* define_comm(MPI_Comm handle, const char* name, message::Context context, m
 
 void define_info_env(int argc, char** argv) {
   auto* info = new Info(describe_launch(argc, argv));
+  info->set("maxprocs", std::to_string(engine().job().size));
   info->set("thread_level", name_of_thread_level(thread_level));
   info->set("mpi_initial_errhandler", "mpi_errors_are_fatal");
   handles<Info>.define(MPI_INFO_ENV, *info);
