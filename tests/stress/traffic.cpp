@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <fstream>
 #include <string>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -88,6 +89,9 @@ int main(int count, char** arguments) {
   try {
     if (count != 4) throw std::invalid_argument("it needs SEED SECONDS THREADS");
     baton::stress::run(std::stoull(arguments[1]), std::stod(arguments[2]), std::stoi(arguments[3]));
+  } catch (const std::system_error& error) {
+    std::fprintf(stderr, "traffic: cannot start a thread, or read /proc: %s\n", error.what());
+    return 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "traffic: %s\n", error.what());
     return 1;
